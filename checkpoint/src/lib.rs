@@ -1,0 +1,1 @@
+//! What a model is on disk: configuration, presets and encodings

@@ -1,0 +1,1 @@
+//! Jobs, leases, results and the model registry

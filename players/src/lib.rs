@@ -1,0 +1,3 @@
+//! Player specs, built-in players and UCI engines.
+
+pub mod engine;

@@ -1,0 +1,48 @@
+use herd_rules::{Board, Ending, Game, Move, MoveList, Position, Referee, perft};
+
+const START: &str = "rnbqkbnr/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBNR w KQkq - 0 1";
+const KIWIPETE: &str = "r3k2r/p1ppqpb1/bn2pnp1/3PN3/1p2P3/2N2Q1p/PPPBBPPP/R3K2R w KQkq -";
+
+fn ending(fen: &str, moves: &str) -> Option<Ending> {
+    let mut referee = Referee::new(Board::from_fen(Game::Chess, fen).unwrap());
+    for text in moves.split_whitespace() {
+        referee.play(referee.board().parse_move(text).unwrap()).unwrap();
+    }
+    referee.verdict().map(|verdict| verdict.ending)
+}
+
+#[test]
+fn perft_matches_the_published_counts() {
+    assert_eq!(perft(&Board::start(Game::Chess), 5), 4_865_609);
+    assert_eq!(perft(&Board::from_fen(Game::Chess, KIWIPETE).unwrap(), 4), 4_085_603);
+}
+
+#[test]
+fn of_all_bit_patterns_only_the_generated_moves_are_legal() {
+    for fen in [KIWIPETE, "r3k2r/1P6/8/3pP3/8/8/8/R3K2R w Kq d6 0 1"] {
+        let (board, mut moves) = (Board::from_fen(Game::Chess, fen).unwrap(), MoveList::new());
+        board.legal_moves(&mut moves);
+        moves.sort();
+        let accepted: Vec<Move> =
+            (0..=u16::MAX).map(Move::from_bits).filter(|&any| board.is_legal(any)).collect();
+        assert_eq!(accepted, moves.as_slice());
+        assert!(board.parse_move("e1g1").is_ok() && board.parse_move("e1h1").is_err());
+    }
+}
+
+#[test]
+fn every_ending_is_seen() {
+    assert_eq!(ending(START, "f2f3 e7e5 g2g4 d8h4"), Some(Ending::Checkmate));
+    assert_eq!(ending("7k/8/6K1/5Q2/8/8/8/8 w", "f5f7"), Some(Ending::Stalemate));
+    assert_eq!(ending("7k/8/6K1/8/8/8/8/R7 w - - 99 80", "a1a2"), Some(Ending::FiftyMoves));
+    assert_eq!(ending("7k/8/6K1/8/8/8/8/R7 w - - 99 80", "a1a8"), Some(Ending::Checkmate));
+    assert_eq!(ending("7k/8/6K1/8/8/8/8/N7 w", ""), Some(Ending::InsufficientMaterial));
+    assert_eq!(ending("7k/8/6K1/8/8/8/8/1B1b4 w", ""), Some(Ending::InsufficientMaterial));
+    assert_eq!(ending("7k/8/6K1/8/8/8/8/1Bb5 w", ""), None);
+}
+
+#[test]
+fn an_en_passant_square_that_nobody_can_use_does_not_break_a_repetition() {
+    assert_eq!(ending(START, "e2e4 g8f6 g1f3 f6g8 f3g1 g8f6 g1f3 f6g8"), None);
+    assert_eq!(ending(START, "e2e4 g8f6 g1f3 f6g8 f3g1 g8f6 g1f3 f6g8 f3g1"), Some(Ending::Repetition));
+}

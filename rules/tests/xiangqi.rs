@@ -1,0 +1,115 @@
+use herd_rules::{Board, Ending, Game, Move, MoveList, Outcome, Position, Referee, Verdict, perft};
+
+fn rows(table: &str) -> impl Iterator<Item = Vec<&str>> {
+    table.lines().skip(1).map(|line| line.split('\t').collect())
+}
+
+fn board(fen: &str) -> Board {
+    Board::from_fen(Game::Xiangqi, fen).unwrap()
+}
+
+/// Plays a row's moves, and checks its verdict and that none came sooner.
+fn replay(row: &[&str]) -> Referee {
+    let mut referee = Referee::new(board(row[2]));
+    for text in row[3].split(' ').filter(|&text| text != "-") {
+        assert_eq!(referee.verdict(), None, "{} ended early", row[0]);
+        referee.play(referee.board().parse_move(text).unwrap()).unwrap();
+    }
+    let verdict = match referee.verdict().map(|verdict| verdict.outcome) {
+        Some(Outcome::FirstWins) => "red",
+        Some(Outcome::SecondWins) => "black",
+        Some(Outcome::Draw) => "draw",
+        None => "ongoing",
+    };
+    assert_eq!(verdict, row[4], "{}", row[0]);
+    referee
+}
+
+#[test]
+fn perft_matches_pikafish() {
+    for row in rows(include_str!("vectors/perft.tsv")) {
+        assert_eq!(board(row[1]).fen(), row[1]);
+        for depth in 1..=5 {
+            assert_eq!(
+                perft(&board(row[1]), depth).to_string(),
+                row[depth as usize + 1],
+                "{} at {depth}",
+                row[0]
+            );
+        }
+    }
+}
+
+#[test]
+fn repetitions_are_judged_as_pikafish_judges_them() {
+    for row in rows(include_str!("vectors/repetition.tsv")) {
+        let expected = match row[7] {
+            "perpetual-chase" => Ending::PerpetualChase,
+            "perpetual-check" | "perpetual-check-vs-chase" => Ending::PerpetualCheck,
+            _ => Ending::Repetition,
+        };
+        assert_eq!(replay(&row).verdict().unwrap().ending, expected, "{}", row[0]);
+    }
+}
+
+#[test]
+fn the_clock_and_material_are_judged_as_pikafish_judges_them() {
+    for row in rows(include_str!("vectors/limits.tsv")) {
+        let referee = replay(&row);
+        assert_eq!(referee.board().fen().split(' ').nth(4), Some(row[5]), "{}", row[0]);
+        let ending = referee.verdict().map(|verdict| verdict.ending);
+        match row[6] {
+            "sixty-move" => assert_eq!(ending, Some(Ending::SixtyMoves)),
+            "material" | "material-conditional" => assert_eq!(ending, Some(Ending::InsufficientMaterial)),
+            "no-moves" | "no-moves-at-sixty" => {
+                assert!(matches!(ending, Some(Ending::Checkmate | Ending::Stalemate)))
+            }
+            _ => assert_eq!(ending, None),
+        }
+    }
+}
+
+#[test]
+fn of_all_bit_patterns_only_the_generated_moves_are_legal() {
+    for row in rows(include_str!("vectors/perft.tsv")) {
+        let (board, mut moves) = (board(row[1]), MoveList::new());
+        board.legal_moves(&mut moves);
+        moves.sort();
+        let accepted: Vec<Move> =
+            (0..=u16::MAX).map(Move::from_bits).filter(|&any| board.is_legal(any)).collect();
+        assert_eq!(accepted, moves.as_slice(), "{}", row[0]);
+    }
+}
+
+#[test]
+fn other_spellings_of_a_fen_read_the_same() {
+    assert!(board("rheagaehr/9/1c5c1/p1p1p1p1p/9/9/P1P1P1P1P/1C5C1/9/RHEAGAEHR r").is_start());
+    assert!(board(" rnbakabnr/9/1c5c1/p1p1p1p1p/9/9/P1P1P1P1P/1C5C1/9/RNBAKABNR ").is_start());
+}
+
+#[test]
+fn a_bad_fen_is_refused_with_its_cause() {
+    for (fen, cause) in [
+        ("", "empty"),
+        ("9/9 w", "2 ranks"),
+        ("3k6/9/9/9/9/9/9/9/9/4K4 w", "rank 9 has 10 files"),
+        ("3kq4/9/9/9/9/9/9/9/9/4K4 w", "'q' is no piece"),
+        ("9/9/9/9/9/9/9/9/9/4K4 w", "Black has no general"),
+        ("k8/9/9/9/9/9/9/9/9/4K4 w", "can never be"),
+        ("3k5/9/9/9/9/9/9/9/RRR6/4K4 w", "3 chariots"),
+        ("4k4/9/9/9/9/9/9/9/9/4K4 w", "could be taken"),
+        ("3k5/9/9/9/9/9/9/9/9/4K4 x", "side to move"),
+    ] {
+        let message = Board::from_fen(Game::Xiangqi, fen).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn stored_forms_keep_their_meaning() {
+    assert_eq!(Move::parse(Game::Xiangqi, "H2-E2").unwrap().bits(), 25 << 7 | 22);
+    assert_eq!(Move::from_bits(0xcd3c).to_string(), "e7e8q");
+    let chase = Verdict { outcome: Outcome::SecondWins, ending: Ending::PerpetualChase };
+    assert_eq!((chase.to_byte(), Verdict::from_byte(19), Verdict::from_byte(0)), (19, Some(chase), None));
+    assert!(Ending::ALL.iter().enumerate().all(|(number, &ending)| ending as usize == number));
+}

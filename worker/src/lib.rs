@@ -1,0 +1,1 @@
+//! Takes leases and plays games in batches
