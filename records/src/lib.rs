@@ -1,1 +1,31 @@
-//! Game files in and out
+//! Game files in and out: notations, containers, text encodings and opening books.
+//!
+//! [`read`] streams the games of any supported file, telling its kind from its content and checking every
+//! move. [`Writer`] writes them in a [`Format`]. `docs/game-files.md` lists what is read and written.
+//!
+//! ```
+//! use herd_records::{Format, Writer, read};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let (given, converted) = (folder.path().join("given.txt"), folder.path().join("converted.txt"));
+//! std::fs::write(&given, "1. 炮二平五 马８进７ 2. 马二进三 1-0")?;
+//!
+//! let mut writer = Writer::create(&converted, Format::Moves)?;
+//! for record in read(&[given], None) {
+//!     writer.write(&record?)?;
+//! }
+//! writer.finish()?;
+//! assert_eq!(std::fs::read_to_string(converted)?, "h2e2 h9g7 h0g2\n");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod error;
+pub mod limits;
+mod read;
+mod record;
+mod write;
+
+pub use error::ReadError;
+pub use read::{read, read_with_null_moves};
+pub use record::{NULL_MOVE, Record};
+pub use write::{Format, UnknownFormat, Writer};

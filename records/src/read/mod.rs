@@ -1,0 +1,74 @@
+//! From paths to records: files, then bytes, then lines, then drafts of games, which are replayed.
+
+mod files;
+mod lines;
+mod source;
+mod text;
+
+use std::{
+    iter,
+    path::{Path, PathBuf},
+};
+
+use herd_rules::Game;
+
+use crate::{
+    ReadError, Record,
+    error::{Fault, Problem},
+};
+
+/// What the caller asks of every game.
+#[derive(Clone, Copy)]
+struct Wanted {
+    game: Option<Game>,
+    null_moves: bool,
+}
+
+type Games = Box<dyn Iterator<Item = Result<Record, Fault>> + Send>;
+
+/// Streams the games of files, folders (recursively, sorted by name) and `-`, standard input.
+///
+/// With `game`, one of the other kind is an error. Reading goes on after every error.
+pub fn read(
+    paths: &[PathBuf],
+    game: Option<Game>,
+) -> impl Iterator<Item = Result<Record, ReadError>> + Send + use<> {
+    read_all(paths.to_vec(), Wanted { game, null_moves: false })
+}
+
+/// As [`read`], but a chess game may hold [`NULL_MOVE`](crate::NULL_MOVE), which only a
+/// [`Writer`](crate::Writer) understands. For converting files.
+pub fn read_with_null_moves(
+    paths: &[PathBuf],
+    game: Option<Game>,
+) -> impl Iterator<Item = Result<Record, ReadError>> + Send + use<> {
+    read_all(paths.to_vec(), Wanted { game, null_moves: true })
+}
+
+fn read_all(paths: Vec<PathBuf>, wanted: Wanted) -> impl Iterator<Item = Result<Record, ReadError>> + Send {
+    paths.into_iter().flat_map(files::Walk::new).flat_map(move |(path, found)| {
+        let games = found.and_then(|()| open(&path, wanted));
+        of_one_file(path, games.unwrap_or_else(|fault| Box::new(iter::once(Err(fault)))))
+    })
+}
+
+fn open(path: &Path, wanted: Wanted) -> Result<Games, Fault> {
+    let source = source::Source::open(path)?;
+    let lines = lines::Lines::new(source)?;
+    Ok(Box::new(text::Games::new(lines, wanted)))
+}
+
+/// Names the file in its errors, stops at one that ends it, and adds one if it gave no game.
+fn of_one_file(path: PathBuf, mut games: Games) -> impl Iterator<Item = Result<Record, ReadError>> {
+    let (mut gave_a_game, mut ended) = (false, false);
+    iter::from_fn(move || {
+        if ended {
+            return None;
+        }
+        let item = games.next().or_else(|| (!gave_a_game).then(|| Err(Problem::NoGames.into())))?;
+        let item = item.map_err(|fault| ReadError::new(&path, fault));
+        gave_a_game |= item.is_ok();
+        ended = item.as_ref().is_err_and(ReadError::is_whole_file);
+        Some(item)
+    })
+}

@@ -1,0 +1,38 @@
+//! From records to a file.
+
+mod format;
+mod output;
+mod pgn;
+
+use std::{io, path::Path};
+
+pub use format::{Format, UnknownFormat};
+
+use crate::Record;
+
+/// Writes records as UTF-8 text. A regular file is replaced only by [`finish`](Writer::finish).
+pub struct Writer {
+    output: output::Output,
+    format: Format,
+    game: String,
+}
+
+impl Writer {
+    /// `-` is standard output. A name that ends in `.zst` or `.gz` is compressed.
+    pub fn create(path: &Path, format: Format) -> io::Result<Writer> {
+        Ok(Writer { output: output::Output::create(path)?, format, game: String::new() })
+    }
+
+    /// A record that the format cannot hold, or with an illegal move, is an error of kind
+    /// [`InvalidInput`](io::ErrorKind::InvalidInput). None of it is written, and the writer stays usable.
+    pub fn write(&mut self, record: &Record) -> io::Result<()> {
+        self.game.clear();
+        pgn::write(record, self.format, &mut self.game)
+            .map_err(|cause| io::Error::new(io::ErrorKind::InvalidInput, cause))?;
+        self.output.write(self.game.as_bytes())
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        self.output.finish()
+    }
+}

@@ -1,0 +1,126 @@
+//! One record as text.
+
+use herd_rules::{Board, Game, Move, Outcome, Position, Side};
+
+use crate::{Format, Record, record::is_derived};
+
+/// A line of moves ends once it is this many bytes long, which keeps it within PGN's 80 columns.
+const LINE_BYTES: usize = 64;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unwritable {
+    #[error("a chess game cannot be written as {0}, which is for xiangqi: use pgn or moves")]
+    XiangqiOnly(Format),
+    #[error("cannot write a game whose move {0} at ply {1} is illegal")]
+    Illegal(Move, usize),
+}
+
+pub(super) fn write(record: &Record, format: Format, text: &mut String) -> Result<(), Unwritable> {
+    let notation = match (record.start.game(), format) {
+        (_, Format::Moves) => return write_line(record, text),
+        (Game::Chess, Format::Pgn) => None,
+        (Game::Chess, _) => return Err(Unwritable::XiangqiOnly(format)),
+        (_, Format::Wxf) => Some("WXF"),
+        (_, Format::Chinese) => Some("Chinese"),
+        (_, Format::Iccs | Format::Pgn) => Some("ICCS"),
+    };
+    let result = record.outcome.map_or("*", Outcome::name);
+    write_tags(record, result, notation, text);
+    text.push('\n');
+    let mut line_start = text.len();
+    each_move(record, |board, legal, ply| {
+        let starts_a_turn = board.side_to_move() == Side::First;
+        if starts_a_turn && text.len() - line_start > LINE_BYTES - 8 {
+            text.pop();
+            text.push('\n');
+            line_start = text.len();
+        }
+        if starts_a_turn || ply == 0 {
+            push_number(board.move_number(), text);
+            text.push_str(if starts_a_turn { ". " } else { "... " });
+        }
+        push_move(board, legal, format, text);
+        text.push(' ');
+    })?;
+    text.push_str(result);
+    text.push_str("\n\n");
+    Ok(())
+}
+
+fn push_move(board: &Board, legal: Move, format: Format, text: &mut String) {
+    let _ = format;
+    let plain = legal.to_string();
+    match board {
+        Board::Xiangqi(_) => text.push_str(&format!("{}-{}", &plain[..2], &plain[2..]).to_uppercase()),
+        Board::Chess(_) => text.push_str(&plain),
+    }
+}
+
+fn write_line(record: &Record, text: &mut String) -> Result<(), Unwritable> {
+    each_move(record, |board, legal, ply| {
+        if ply > 0 {
+            text.push(' ');
+        }
+        push_move(board, legal, Format::Moves, text);
+    })?;
+    text.push('\n');
+    Ok(())
+}
+
+/// Visits each move with the position before it and its index.
+fn each_move(record: &Record, mut visit: impl FnMut(&Board, Move, usize)) -> Result<(), Unwritable> {
+    let mut board = record.start.clone();
+    for (ply, &played) in record.moves.iter().enumerate() {
+        if !board.is_legal(played) {
+            return Err(Unwritable::Illegal(played, ply + 1));
+        }
+        visit(&board, played, ply);
+        board.play_unchecked(played);
+    }
+    Ok(())
+}
+
+fn push_number(number: u32, text: &mut String) {
+    if number >= 10 {
+        push_number(number / 10, text);
+    }
+    text.push(char::from(b'0' + (number % 10) as u8));
+}
+
+fn write_tags(record: &Record, result: &str, notation: Option<&str>, text: &mut String) {
+    let kept = || record.tags.iter().filter(|(name, value)| !is_derived(name, value));
+    let has = |wanted: &str| kept().any(|(name, _)| name.eq_ignore_ascii_case(wanted));
+    match record.start.game() {
+        _ if has("Game") => {}
+        Game::Xiangqi => push_tag("Game", "Chinese Chess", text),
+        // Without a White tag, nothing else would tell a short chess game from xiangqi.
+        Game::Chess if !has("White") => push_tag("Game", "Chess", text),
+        Game::Chess => {}
+    }
+    // PGN puts the result right after the players.
+    let before_result = kept().position(|(name, _)| name == "Black").map_or(usize::MAX, |black| black + 1);
+    kept().take(before_result).for_each(|(name, value)| push_tag(name, value, text));
+    push_tag("Result", result, text);
+    kept().skip(before_result).for_each(|(name, value)| push_tag(name, value, text));
+    if !record.start.is_start() {
+        push_tag("SetUp", "1", text);
+        push_tag("FEN", &record.start.fen(), text);
+    }
+    if let Some(notation) = notation {
+        push_tag("Format", notation, text);
+    }
+}
+
+fn push_tag(name: &str, value: &str, text: &mut String) {
+    text.push('[');
+    text.extend(name.chars().map(|c| if c.is_alphanumeric() || c == '-' { c } else { '_' }));
+    text.push_str(if name.is_empty() { "_ \"" } else { " \"" });
+    for c in value.chars() {
+        match c {
+            '"' | '\\' => text.extend(['\\', c]),
+            _ if c.is_control() || matches!(c, '\u{2028}' | '\u{2029}') => text.push(' '),
+            _ => text.push(c),
+        }
+    }
+    text.push_str("\"]\n");
+}
