@@ -1,1 +1,25 @@
 //! UCI engines as players.
+//!
+//! A worker loads its [`EngineConfig`], and [`Engines::discover`] proves what is installed. Each game
+//! takes a [`Table`] and asks it for moves, naming an engine and its limits in an [`EngineSpec`].
+//! A spec comes from a job and is not trusted: only the configuration names commands and files.
+
+mod child;
+mod config;
+mod discovery;
+mod error;
+mod notation;
+mod options;
+mod pool;
+mod process;
+mod profile;
+mod reply;
+mod session;
+mod spec;
+
+pub use config::EngineConfig;
+pub use error::{EngineError, Fault};
+pub use pool::{Engines, Table};
+pub use profile::Offer;
+pub use reply::Reply;
+pub use spec::EngineSpec;

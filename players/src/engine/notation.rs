@@ -1,0 +1,65 @@
+//! Positions and moves as an engine writes them.
+
+use std::fmt::Write;
+
+use herd_rules::{Board, Game, Move, Position};
+
+/// A game, and the way that one engine numbers its ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Notation {
+    Chess,
+    /// Ranks 0-9, as in Herd and Pikafish.
+    XiangqiFromZero,
+    /// Ranks 1-10, as in Fairy-Stockfish.
+    XiangqiFromOne,
+}
+
+impl Notation {
+    pub const ALL: [Notation; 3] = [Notation::XiangqiFromZero, Notation::XiangqiFromOne, Notation::Chess];
+
+    pub fn game(self) -> Game {
+        match self {
+            Notation::Chess => Game::Chess,
+            Notation::XiangqiFromZero | Notation::XiangqiFromOne => Game::Xiangqi,
+        }
+    }
+
+    /// Holds every move, because an engine needs the history to see repetitions.
+    pub fn position_command(self, start: &Board, moves: &[Move]) -> String {
+        let mut command = if start.is_start() {
+            "position startpos".into()
+        } else {
+            format!("position fen {}", start.fen())
+        };
+        if !moves.is_empty() {
+            command.push_str(" moves");
+        }
+        for played in moves {
+            let _ = match self {
+                Notation::XiangqiFromOne => {
+                    [(" ", played.from()), ("", played.to())].iter().try_for_each(|(gap, square)| {
+                        write!(command, "{gap}{}{}", char::from(b'a' + square % 9), square / 9 + 1)
+                    })
+                }
+                Notation::Chess | Notation::XiangqiFromZero => write!(command, " {played}"),
+            };
+        }
+        command
+    }
+
+    /// Says nothing of legality.
+    pub fn read_move(self, text: &str) -> Option<Move> {
+        if self != Notation::XiangqiFromOne {
+            return Move::parse(self.game(), text);
+        }
+        let second_file = 1 + text.get(1..)?.find(|c: char| c.is_ascii_alphabetic())?;
+        let (from, to) = text.split_at_checked(second_file)?;
+        Move::parse(Game::Xiangqi, &(one_rank_lower(from)? + &one_rank_lower(to)?))
+    }
+}
+
+fn one_rank_lower(square: &str) -> Option<String> {
+    let (file, rank) = square.split_at_checked(1)?;
+    let rank = rank.parse::<u8>().ok()?.checked_sub(1)?;
+    Some(format!("{file}{rank}"))
+}

@@ -1,0 +1,132 @@
+//! The UCI conversation with one process. After an error the process is dead.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{
+    EngineError, EngineSpec, Fault,
+    config::{Deadlines, Program},
+    error::excerpt,
+    options::{Declaration, Declarations, Setting},
+    process::Process,
+    reply::{best_move, principal_score},
+};
+
+/// What an engine says of itself.
+#[derive(Default)]
+pub(super) struct Greeting {
+    pub id: String,
+    pub options: Declarations,
+}
+
+pub(super) struct Session {
+    engine: String,
+    deadlines: Deadlines,
+    process: Process,
+    /// How many `isready` await their `readyok`.
+    unanswered: usize,
+}
+
+impl Session {
+    pub async fn start(program: &Program) -> Result<(Session, Greeting), EngineError> {
+        let process = Process::spawn(program.command()).await.map_err(|cause| {
+            program.unusable(format!("{} does not start: {cause}", program.path.display()))
+        })?;
+        let mut session = Session {
+            engine: program.name.clone(),
+            deadlines: program.entry.deadlines(),
+            process,
+            unanswered: 0,
+        };
+        let mut greeting = Greeting::default();
+        let listen = |line: &str| {
+            if let Some(id) = line.strip_prefix("id name ") {
+                greeting.id = excerpt(id);
+            } else if let Some(option) = Declaration::parse(line) {
+                greeting.options.add(option);
+            }
+            (line == "uciok").then_some(())
+        };
+        session.ask("uci\n", "uciok", Duration::ZERO, listen).await?;
+        Ok((session, greeting))
+    }
+
+    /// Applies the settings, and makes the engine forget all that it has searched.
+    pub async fn new_game(&mut self, settings: &[Setting]) -> Result<(), EngineError> {
+        let set = |Setting { name, value }: &Setting| format!("setoption name {name} value {value}\n");
+        let request = settings.iter().map(set).collect::<String>() + "ucinewgame\nisready\n";
+        self.ask(&request, "readyok", Duration::ZERO, |line| (line == "readyok").then_some(())).await
+    }
+
+    /// Returns the move as the engine wrote it, and the score.
+    pub async fn search(
+        &mut self,
+        position: &str,
+        limits: &EngineSpec,
+    ) -> Result<(String, Option<i32>), EngineError> {
+        // `isready` fences off stray lines of the last search. Sent in one write, it costs no round trip.
+        let request = format!("{position}\nisready\n{}\n", limits.go_command());
+        let mut score = None;
+        let listen = |line: &str| {
+            score = principal_score(line).or(score);
+            best_move(line).map(|text| (excerpt(text), score))
+        };
+        self.ask(&request, "bestmove", self.deadlines.thinking_time(limits), listen).await
+    }
+
+    pub async fn stop(&mut self) {
+        self.process.stop().await;
+    }
+
+    /// Sends the request, and shows `listen` each line of the answer until it returns something.
+    async fn ask<T>(
+        &mut self,
+        request: &str,
+        awaited: &'static str,
+        thinking_time: Duration,
+        listen: impl FnMut(&str) -> Option<T>,
+    ) -> Result<T, EngineError> {
+        let began = Instant::now();
+        let fault = match self.exchange(request, began + thinking_time + self.deadlines.answer, listen).await
+        {
+            Ok(Some(answer)) => return Ok(answer),
+            Ok(None) => Fault::Hung { awaited, waited: began.elapsed() },
+            Err(fault) => fault,
+        };
+        self.stop().await;
+        Err(EngineError::Failed { engine: self.engine.clone(), fault, last_words: self.process.last_words() })
+    }
+
+    /// `None` if the engine misses the deadline, or falls silent and then ignores `isready`. A deep search
+    /// may rightly be silent for long, so silence alone proves nothing.
+    async fn exchange<T>(
+        &mut self,
+        request: &str,
+        deadline: Instant,
+        mut listen: impl FnMut(&str) -> Option<T>,
+    ) -> Result<Option<T>, Fault> {
+        let answer_time = self.deadlines.answer;
+        let patience = || deadline.min(Instant::now() + answer_time);
+        self.unanswered += request.lines().filter(|&line| line == "isready").count();
+        self.process.send(request, patience()).await;
+        let mut fenced_off = self.unanswered > 0;
+        loop {
+            match self.process.receive(patience()).await? {
+                Some(line) => {
+                    let line = line.trim();
+                    self.unanswered = self.unanswered.saturating_sub(usize::from(line == "readyok"));
+                    fenced_off &= self.unanswered > 0;
+                    if !fenced_off && let Some(answer) = listen(line) {
+                        return Ok(Some(answer));
+                    }
+                }
+                None if self.unanswered > 0 || Instant::now() >= deadline => return Ok(None),
+                None => {
+                    self.unanswered += 1;
+                    self.process.send("isready\n", patience()).await;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+use super::{
+    EngineError,
+    error::excerpt,
+    options::{is_owned_by_herd, names_a_file, same_name},
+};
+
+// Engines read limits into signed integers, and take one that overflows for no limit at all.
+const MAX_NODES: u64 = 1_000_000_000_000;
+const MAX_DEPTH: u64 = 245;
+const MAX_MOVETIME: u64 = 24 * 60 * 60 * 1000;
+
+const MAX_OPTIONS: usize = 64;
+const MAX_TEXT: usize = 64;
+
+/// What a job asks of an engine. A search stops at the first limit that it reaches.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct EngineSpec {
+    pub name: String,
+    pub nodes: Option<u64>,
+    pub depth: Option<u32>,
+    /// Milliseconds.
+    pub movetime: Option<u64>,
+    pub options: Vec<(String, String)>,
+}
+
+impl EngineSpec {
+    /// Refuses what can be refused with no engine at hand.
+    pub fn check(&self) -> Result<(), EngineError> {
+        let refuse = |cause| EngineError::Spec { engine: excerpt(&self.name), cause };
+        check_engine_name(&self.name).map_err(refuse)?;
+        self.check_limits().map_err(refuse)?;
+        if self.options.len() > MAX_OPTIONS {
+            return Err(refuse(format!("it has more than {MAX_OPTIONS} options")));
+        }
+        for (index, (name, value)) in self.options.iter().enumerate() {
+            check_option(name, value, &self.options[..index]).map_err(|cause| EngineError::Option {
+                engine: self.name.clone(),
+                option: excerpt(name),
+                cause,
+            })?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn go_command(&self) -> String {
+        self.limits().fold("go".into(), |command, (name, limit, _)| format!("{command} {name} {limit}"))
+    }
+
+    /// The name, value and greatest allowed value of each limit that is set.
+    fn limits(&self) -> impl Iterator<Item = (&'static str, u64, u64)> {
+        [
+            ("nodes", self.nodes, MAX_NODES),
+            ("depth", self.depth.map(u64::from), MAX_DEPTH),
+            ("movetime", self.movetime, MAX_MOVETIME),
+        ]
+        .into_iter()
+        .filter_map(|(name, limit, most)| Some((name, limit?, most)))
+    }
+
+    fn check_limits(&self) -> Result<(), String> {
+        if self.limits().next().is_none() {
+            return Err("it needs a limit: nodes, depth or movetime".into());
+        }
+        match self.limits().find(|&(_, limit, most)| !(1..=most).contains(&limit)) {
+            Some((name, limit, most)) => Err(format!("{name} must be from 1 to {most}, not {limit}")),
+            None => Ok(()),
+        }
+    }
+}
+
+pub(super) fn check_engine_name(name: &str) -> Result<(), String> {
+    let fits = name.len() <= MAX_TEXT
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    fits.then_some(()).ok_or_else(|| {
+        format!(
+            "an engine's name is a word such as pikafish, never a path: up to {MAX_TEXT} letters, digits, \
+             '-', '_' and '.'"
+        )
+    })
+}
+
+fn check_option(name: &str, value: &str, earlier: &[(String, String)]) -> Result<(), String> {
+    for text in [name, value] {
+        let printable = text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+        if !printable || text.trim().is_empty() || text.len() > MAX_TEXT {
+            return Err(format!("a name or a value is 1 to {MAX_TEXT} printable ASCII characters"));
+        }
+        if text.split_whitespace().any(|word| same_name(word, "name") || same_name(word, "value")) {
+            return Err("the words `name` and `value` belong to UCI".into());
+        }
+    }
+    if names_a_file(name) || value.contains(['/', '\\']) {
+        Err("a job cannot name files: set it in the worker's --engines file".into())
+    } else if is_owned_by_herd(name) {
+        Err("Herd sets the variant and the protocol itself".into())
+    } else if earlier.iter().any(|(other, _)| same_name(name, other)) {
+        Err("it is set twice".into())
+    } else {
+        Ok(())
+    }
+}
