@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use super::{
     EngineError, EngineSpec,
-    options::{NETWORK, is_owned_by_herd, same_name},
+    options::{NETWORK, OWNED_BY_HERD, is_owned_by_herd, same_name},
     spec::check_engine_name,
 };
 
@@ -140,7 +140,7 @@ impl Entry {
             let cause = if same_name(name, NETWORK) {
                 "write network = \"FILE\" instead, so that the file is hashed"
             } else if is_owned_by_herd(name) {
-                "Herd sets the variant and the protocol itself"
+                OWNED_BY_HERD
             } else if value.is_array() || value.is_table() {
                 "its value must be a string, a number or a boolean"
             } else if value.as_str().is_some_and(|text| text.contains(char::is_control)) {

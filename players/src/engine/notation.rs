@@ -63,3 +63,20 @@ fn one_rank_lower(square: &str) -> Option<String> {
     let rank = rank.parse::<u8>().ok()?.checked_sub(1)?;
     Some(format!("{file}{rank}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_from_one_are_shifted_both_ways() {
+        let notation = Notation::XiangqiFromOne;
+        let moves = ["h3e3", "h10g8", "a1a10"].map(|text| notation.read_move(text).unwrap());
+        assert_eq!(moves.map(|read| read.to_string()), ["h2e2", "h9g7", "a0a9"]);
+        let command = notation.position_command(&Board::start(Game::Xiangqi), &moves);
+        assert_eq!(command, "position startpos moves h3e3 h10g8 a1a10");
+        for text in ["", "a", "a0a1", "a11a1", "j1a1", "a1a2q", "(none)", "é1a1", "a1é1", "a999a1"] {
+            assert_eq!(notation.read_move(text), None, "{text}");
+        }
+    }
+}

@@ -38,3 +38,26 @@ pub(super) fn principal_score(line: &str) -> Option<i32> {
     };
     score.try_into().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_best_variation_is_scored() {
+        for (line, expected) in [
+            ("info depth 7 multipv 1 score cp -10 upperbound wdl 41 938 21 pv e2c2", Some(-10)),
+            ("info depth 2 multipv 2 score cp 4 pv h0g2", None),
+            ("info score mate 3", Some(31_997)),
+            ("info score mate -2", Some(-31_998)),
+            ("info depth 0 score mate 0", Some(-32_000)),
+            ("info score mate -9223372036854775808", Some(-31_000)),
+            ("info score cp 9223372036854775807", Some(30_000)),
+            ("info string score cp 5", None),
+            ("info score cp", None),
+            ("info multipv", None),
+        ] {
+            assert_eq!(principal_score(line), expected, "{line}");
+        }
+    }
+}

@@ -1,7 +1,7 @@
 use super::{
     EngineError,
     error::excerpt,
-    options::{is_owned_by_herd, names_a_file, same_name},
+    options::{OWNED_BY_HERD, is_owned_by_herd, names_a_file, same_name},
 };
 
 // Engines read limits into signed integers, and take one that overflows for no limit at all.
@@ -93,7 +93,7 @@ fn check_option(name: &str, value: &str, earlier: &[(String, String)]) -> Result
     if names_a_file(name) || value.contains(['/', '\\']) {
         Err("a job cannot name files: set it in the worker's --engines file".into())
     } else if is_owned_by_herd(name) {
-        Err("Herd sets the variant and the protocol itself".into())
+        Err(OWNED_BY_HERD.into())
     } else if earlier.iter().any(|(other, _)| same_name(name, other)) {
         Err("it is set twice".into())
     } else {
