@@ -61,8 +61,9 @@ pub(crate) struct Fault {
     problem: Box<Problem>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Place {
+    #[default]
     File,
     Line(u64),
     /// Of a JSON book.
@@ -93,9 +94,9 @@ pub(crate) enum Problem {
     FileLimit { what: &'static str, bytes: usize },
     #[error("the game has more than the limit of {most} {what}")]
     GameLimit { what: &'static str, most: usize },
-    #[error("{} {text} at ply {ply}: {flaw}{}", flaw.cause(), optional(" in ", .fen, ""))]
+    #[error("{} {text} at ply {ply}: {flaw} (position {fen})", flaw.cause())]
     Move { text: String, ply: usize, flaw: Flaw, fen: String },
-    #[error("{cause}{}", optional(", so the moves ", .opening, " cannot be played"))]
+    #[error("{cause}{}", unplayable(.opening))]
     Fen { cause: FenError, opening: String },
     #[error("the variant {0} is not supported: only xiangqi and standard chess are")]
     Variant(String),
@@ -105,8 +106,8 @@ pub(crate) enum Problem {
     Malformed(&'static str),
 }
 
-fn optional(before: &str, text: &str, after: &str) -> String {
-    if text.is_empty() { String::new() } else { format!("{before}{text}{after}") }
+fn unplayable(opening: &str) -> String {
+    if opening.is_empty() { String::new() } else { format!(", so the moves {opening} cannot be played") }
 }
 
 impl Problem {
@@ -130,6 +131,8 @@ pub(crate) enum Flaw {
     Illegal,
     #[error("both {0} and {1} fit it")]
     Ambiguous(herd_rules::Move, herd_rules::Move),
+    #[error("the game is legal with ranks 0-9 and with ranks 1-10, and does not say which it uses")]
+    RankNumbering,
     #[error("its numerals are the other side's, so a move is missing or the wrong side starts")]
     OutOfTurn,
     #[error("passing the turn is not legal")]
@@ -141,7 +144,7 @@ impl Flaw {
         match self {
             Flaw::Unreadable => "unreadable move",
             Flaw::Illegal | Flaw::OutOfTurn => "illegal move",
-            Flaw::Ambiguous(..) => "ambiguous move",
+            Flaw::Ambiguous(..) | Flaw::RankNumbering => "ambiguous move",
             Flaw::Null => "null move",
         }
     }

@@ -21,6 +21,7 @@
 
 mod error;
 pub mod limits;
+mod notation;
 mod read;
 mod record;
 mod write;

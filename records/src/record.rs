@@ -29,6 +29,10 @@ pub(crate) fn is_one_of(word: &str, known: &[&str]) -> bool {
     known.iter().any(|known| known.eq_ignore_ascii_case(word))
 }
 
+pub(crate) fn is_in_tag_name(character: char) -> bool {
+    character.is_alphanumeric() || matches!(character, '_' | '-' | '+' | '#' | '=' | ':' | '.')
+}
+
 /// Whether the tag only repeats what a record's fields or its notation say.
 pub(crate) fn is_derived(name: &str, value: &str) -> bool {
     is_one_of(name, &["Result", "FEN", "SetUp", "Format"])

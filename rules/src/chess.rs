@@ -33,6 +33,21 @@ impl Position {
         self.0.piece_on(Square::index(square.into()))
     }
 
+    /// Where the side to move has pieces of this kind.
+    pub fn squares_of(&self, kind: Kind) -> impl Iterator<Item = u8> + use<> {
+        self.0.colored_pieces(self.0.side_to_move(), kind).iter().map(|square| square as u8)
+    }
+
+    /// The move between two squares below 64. Says nothing of legality.
+    pub fn candidate(from: u8, to: u8, promotion: Option<Kind>) -> Move {
+        Move::chess(from, to, promotion.map_or(0, |kind| kind as u8))
+    }
+
+    /// The position after a passed turn, as analysts write one. None in check.
+    pub fn passed(&self) -> Option<Position> {
+        self.0.null_move().map(Position)
+    }
+
     /// What the move promotes to.
     pub fn promotion(legal: Move) -> Option<Kind> {
         Kind::try_index(legal.promotion().into()).filter(|&kind| kind != Kind::Pawn)
@@ -44,7 +59,7 @@ impl Position {
         if self.0.colors(self.0.side_to_move()).has(to) {
             to = Square::new(if to > inner.from { File::G } else { File::C }, to.rank());
         }
-        Move::chess(inner.from as u8, to as u8, inner.promotion.map_or(0, |kind| kind as u8))
+        Position::candidate(inner.from as u8, to as u8, inner.promotion)
     }
 
     fn import(&self, outer: Move) -> cozy_chess::Move {

@@ -32,7 +32,8 @@ impl Walk {
             let entry = entry?;
             let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
             // Opening a pipe that nobody writes to would wait for ever.
-            let is_special = fs::metadata(entry.path()).is_ok_and(|found| !found.is_file() && !found.is_dir());
+            let is_special =
+                fs::metadata(entry.path()).is_ok_and(|found| !found.is_file() && !found.is_dir());
             if !is_hidden && !is_special {
                 paths.push(entry.path());
             }

@@ -95,7 +95,8 @@ impl Lines {
             self.read_chunk();
             let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
             detector.feed(&self.chunk, false);
-            self.decoder = Some(detector.guess(None, Utf8Detection::Allow).new_decoder_without_bom_handling());
+            self.decoder =
+                Some(detector.guess(None, Utf8Detection::Allow).new_decoder_without_bom_handling());
         }
         match &mut self.decoder {
             None => self.text.push_str(str::from_utf8(&self.chunk).map_err(io::Error::other)?),

@@ -1,9 +1,17 @@
 //! From paths to records: files, then bytes, then lines, then drafts of games, which are replayed.
 
+mod draft;
+mod fen;
 mod files;
+mod json;
 mod lines;
+mod refusals;
+mod replay;
+mod results;
+mod setup;
 mod source;
 mod text;
+mod xqf;
 
 use std::{
     iter,
@@ -54,8 +62,17 @@ fn read_all(paths: Vec<PathBuf>, wanted: Wanted) -> impl Iterator<Item = Result<
 
 fn open(path: &Path, wanted: Wanted) -> Result<Games, Fault> {
     let source = source::Source::open(path)?;
-    let lines = lines::Lines::new(source)?;
-    Ok(Box::new(text::Games::new(lines, wanted)))
+    let mut replayer = replay::Replayer::new(wanted);
+    if xqf::recognises(&source.head) {
+        return Ok(Box::new(iter::once(replayer.replay(&mut xqf::read(source.bytes)?))));
+    }
+    refusals::check_bytes(&source.head)?;
+    let mut lines = lines::Lines::new(source)?;
+    refusals::check_text(lines.ahead())?;
+    if json::recognises(lines.ahead()) {
+        return Ok(Box::new(json::read(&mut lines)?.map(move |mut draft| replayer.replay(&mut draft))));
+    }
+    Ok(Box::new(text::Games::new(lines, replayer)))
 }
 
 /// Names the file in its errors, stops at one that ends it, and adds one if it gave no game.

@@ -23,9 +23,11 @@ pub(super) struct Output {
 
 impl Output {
     pub fn create(path: &Path) -> io::Result<Output> {
-        let (sink, replacement) = open(path)
-            .map_err(|cause| io::Error::new(cause.kind(), format!("cannot write {}: {cause}", path.display())))?;
-        let stream = match path.extension().map(OsStr::to_ascii_lowercase).as_deref().and_then(OsStr::to_str) {
+        let (sink, replacement) = open(path).map_err(|cause| {
+            io::Error::new(cause.kind(), format!("cannot write {}: {cause}", path.display()))
+        })?;
+        let stream = match path.extension().map(OsStr::to_ascii_lowercase).as_deref().and_then(OsStr::to_str)
+        {
             Some("gz") => Stream::Gzip(GzEncoder::new(sink, flate2::Compression::new(GZIP_LEVEL))),
             Some("zst") => {
                 let mut encoder = zstd::Encoder::new(sink, zstd::DEFAULT_COMPRESSION_LEVEL)?;
@@ -83,8 +85,10 @@ fn open(path: &Path) -> io::Result<(Sink, Option<Replacement>)> {
     };
     let folder = target.parent().ok_or(io::ErrorKind::NotFound)?;
     // `create_new` gives the usual permissions, where a plain temporary file would be private.
-    let (file, temporary) =
-        tempfile::Builder::new().prefix(".herd-").make_in(folder, |path| File::create_new(path))?.into_parts();
+    let (file, temporary) = tempfile::Builder::new()
+        .prefix(".herd-")
+        .make_in(folder, |path| File::create_new(path))?
+        .into_parts();
     if let Some(permissions) = permissions {
         fs::set_permissions(&temporary, permissions)?;
     }

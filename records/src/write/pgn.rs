@@ -2,10 +2,14 @@
 
 use herd_rules::{Board, Game, Move, Outcome, Position, Side};
 
-use crate::{Format, Record, record::is_derived};
+use crate::{
+    Format, Record,
+    notation::{self, coordinates, san, spelling},
+    record::{is_derived, is_in_tag_name},
+};
 
-/// A line of moves ends once it is this many bytes long, which keeps it within PGN's 80 columns.
-const LINE_BYTES: usize = 64;
+/// The next turn starts a new line once one is this long, which keeps it within PGN's 80 columns.
+const LINE_BYTES: usize = 52;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Unwritable {
@@ -30,7 +34,7 @@ pub(super) fn write(record: &Record, format: Format, text: &mut String) -> Resul
     let mut line_start = text.len();
     each_move(record, |board, legal, ply| {
         let starts_a_turn = board.side_to_move() == Side::First;
-        if starts_a_turn && text.len() - line_start > LINE_BYTES - 8 {
+        if starts_a_turn && text.len() - line_start > LINE_BYTES {
             text.pop();
             text.push('\n');
             line_start = text.len();
@@ -48,20 +52,20 @@ pub(super) fn write(record: &Record, format: Format, text: &mut String) -> Resul
 }
 
 fn push_move(board: &Board, legal: Move, format: Format, text: &mut String) {
-    let _ = format;
-    let plain = legal.to_string();
-    match board {
-        Board::Xiangqi(_) => text.push_str(&format!("{}-{}", &plain[..2], &plain[2..]).to_uppercase()),
-        Board::Chess(_) => text.push_str(&plain),
+    match (board, format) {
+        (Board::Chess(position), _) => san::push(position, legal, text),
+        (Board::Xiangqi(position), Format::Wxf) => spelling::push_wxf(position, legal, text),
+        (Board::Xiangqi(position), Format::Chinese) => spelling::push_chinese(position, legal, text),
+        (Board::Xiangqi(_), _) => coordinates::push_iccs(legal, text),
     }
 }
 
 fn write_line(record: &Record, text: &mut String) -> Result<(), Unwritable> {
-    each_move(record, |board, legal, ply| {
+    each_move(record, |_, legal, ply| {
         if ply > 0 {
             text.push(' ');
         }
-        push_move(board, legal, Format::Moves, text);
+        coordinates::push_plain(legal, text);
     })?;
     text.push('\n');
     Ok(())
@@ -71,11 +75,14 @@ fn write_line(record: &Record, text: &mut String) -> Result<(), Unwritable> {
 fn each_move(record: &Record, mut visit: impl FnMut(&Board, Move, usize)) -> Result<(), Unwritable> {
     let mut board = record.start.clone();
     for (ply, &played) in record.moves.iter().enumerate() {
-        if !board.is_legal(played) {
-            return Err(Unwritable::Illegal(played, ply + 1));
+        if board.is_legal(played) {
+            visit(&board, played, ply);
+            board.play_unchecked(played);
+        } else {
+            let passed = notation::pass(&board, played).ok_or(Unwritable::Illegal(played, ply + 1))?;
+            visit(&board, played, ply);
+            board = passed;
         }
-        visit(&board, played, ply);
-        board.play_unchecked(played);
     }
     Ok(())
 }
@@ -113,7 +120,7 @@ fn write_tags(record: &Record, result: &str, notation: Option<&str>, text: &mut 
 
 fn push_tag(name: &str, value: &str, text: &mut String) {
     text.push('[');
-    text.extend(name.chars().map(|c| if c.is_alphanumeric() || c == '-' { c } else { '_' }));
+    text.extend(name.chars().map(|c| if is_in_tag_name(c) { c } else { '_' }));
     text.push_str(if name.is_empty() { "_ \"" } else { " \"" });
     for c in value.chars() {
         match c {

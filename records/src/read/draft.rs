@@ -1,0 +1,96 @@
+//! A game as its file gives it, before any move has been checked. Every container fills one.
+
+use herd_rules::{Game, Outcome};
+
+use super::results;
+use crate::{
+    error::{Fault, Place, Problem, excerpt},
+    limits,
+    notation::Written,
+    record::{game_named, is_derived, is_one_of},
+};
+
+#[derive(Default)]
+pub(super) struct Draft {
+    pub tags: Vec<(String, String)>,
+    pub fen: Option<(String, Place)>,
+    /// Which game the file says this is.
+    pub game: Option<Game>,
+    pub outcome: Option<Outcome>,
+    pub moves: Vec<Noted>,
+    /// Where the game starts.
+    pub place: Place,
+    /// The first thing found wrong with it.
+    pub fault: Option<Fault>,
+    /// The moves' words, end to end.
+    words: String,
+}
+
+/// One move of a draft.
+pub(super) struct Noted {
+    pub written: Written,
+    pub place: Place,
+    word: std::ops::Range<usize>,
+}
+
+impl Draft {
+    pub fn new(game: Option<Game>, place: Place) -> Draft {
+        Draft { game, place, ..Draft::default() }
+    }
+
+    /// Empties it, but keeps its memory for the next game.
+    pub fn clear(&mut self) {
+        self.moves.clear();
+        self.words.clear();
+        let (moves, words) = (std::mem::take(&mut self.moves), std::mem::take(&mut self.words));
+        *self = Draft { moves, words, ..Draft::default() };
+    }
+
+    pub fn word(&self, noted: &Noted) -> &str {
+        &self.words[noted.word.clone()]
+    }
+
+    pub fn fail(&mut self, problem: Problem, place: Place) {
+        self.fault.get_or_insert_with(|| problem.at(place));
+    }
+
+    #[inline]
+    pub fn add_move(&mut self, written: Written, word: &str, place: Place) {
+        if self.moves.len() == limits::PLIES {
+            return self.fail(Problem::GameLimit { what: "plies", most: limits::PLIES }, place);
+        }
+        let start = self.words.len();
+        match written {
+            Written::Junk => self.words.push_str(&excerpt(word)),
+            _ => self.words.push_str(word),
+        }
+        self.moves.push(Noted { written, place, word: start..self.words.len() });
+    }
+
+    pub fn add_tag(&mut self, name: &str, value: String, place: Place) {
+        let is = |known: &str| name.eq_ignore_ascii_case(known);
+        if name.len() + value.len() > limits::TAG_BYTES {
+            return self.fail(Problem::GameLimit { what: "bytes in a tag", most: limits::TAG_BYTES }, place);
+        }
+        let said = value.trim();
+        if is("Result") {
+            self.outcome = results::parse(said).flatten();
+        } else if is("FEN") {
+            self.fen = (!said.is_empty()).then(|| (said.to_owned(), place));
+        } else if is("Red") || is("Format") && is_one_of(said, &["ICCS", "WXF", "Chinese"]) {
+            self.game.get_or_insert(Game::Xiangqi);
+        } else if is("Game") || is("Variant") {
+            let usual = ["", "?", "-", "Standard", "Normal", "From Position", "fromPosition", "Classical"];
+            match game_named(said) {
+                Some(game) => self.game = Some(game),
+                None if is("Game") || is_one_of(said, &usual) => {}
+                None => self.fail(Problem::Variant(excerpt(said)), place),
+            }
+        }
+        if self.tags.len() == limits::TAGS {
+            self.fail(Problem::GameLimit { what: "tags", most: limits::TAGS }, place);
+        } else if !is_derived(name, said) {
+            self.tags.push((name.to_owned(), value));
+        }
+    }
+}

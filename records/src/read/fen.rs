@@ -1,0 +1,77 @@
+//! Positions as lists and tags give them. The rules crate reads the FEN itself.
+
+use herd_rules::{Board, FenError, Game};
+
+use crate::record::is_one_of;
+
+/// Whether a word is a FEN's placement, perhaps a damaged one.
+pub(super) fn is_placement(word: &str) -> bool {
+    word.bytes().filter(|&byte| byte == b'/').count() >= 5
+        && word.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/~+".contains(&byte))
+}
+
+/// How much of `text`, which follows a placement, is the FEN's other fields.
+/// EPD operations, moves or a comment may come after them.
+pub(super) fn length_of_fields(text: &str) -> usize {
+    let (mut length, mut counts) = (0, 0);
+    for index in 0..6 {
+        let rest = text[length..].trim_start();
+        let field = rest.split(|c: char| c.is_whitespace() || ",;\"'|{#]".contains(c)).next().unwrap_or("");
+        let is_count = field.bytes().all(|byte| byte.is_ascii_digit());
+        let belongs = match field.as_bytes() {
+            [] => false,
+            _ if is_count => counts < 2,
+            _ if counts > 0 => false,
+            [_] => true,
+            _ if index == 0 => side(field) != field,
+            [b'a'..=b'h', b'3' | b'6'] => index == 2,
+            castling => {
+                index == 1
+                    && castling.len() <= 4
+                    && castling.iter().all(|c| b"KQkqABCDEFGHabcdefgh".contains(c))
+            }
+        };
+        if !belongs {
+            break;
+        }
+        counts += usize::from(is_count);
+        length = text.len() - rest.len() + field.len();
+    }
+    length
+}
+
+/// Whether `text` starts as EPD's `bm e4;` or `c0 "remark";` does. The latter's name looks like a move.
+pub(super) fn starts_with_operation(text: &str) -> bool {
+    let (name, operands) = text.trim_start().split_once(' ').unwrap_or_default();
+    match name.as_bytes() {
+        [b'c' | b'v', b'0'..=b'9'] => operands.starts_with('"') || operands.ends_with(';'),
+        _ => is_one_of(name, &["bm", "am", "pv", "id", "ce", "dm", "sm", "hmvc", "fmvn"]),
+    }
+}
+
+fn side(field: &str) -> &str {
+    if is_one_of(field, &["w", "r", "white", "red", "红", "紅"]) {
+        "w"
+    } else if is_one_of(field, &["b", "black", "黑"]) {
+        "b"
+    } else {
+        field
+    }
+}
+
+pub(super) fn game_of(fen: &str) -> Game {
+    if fen.split('/').count() > 8 { Game::Xiangqi } else { Game::Chess }
+}
+
+pub(super) fn names_no_side(fen: &str) -> bool {
+    !fen.contains(char::is_whitespace)
+}
+
+pub(super) fn parse(game: Game, fen: &str) -> Result<Board, FenError> {
+    let mut fields: Vec<&str> = fen.split_whitespace().collect();
+    if let Some(field) = fields.get_mut(1) {
+        *field = side(field);
+    }
+    Board::from_fen(game, &fields.join(" "))
+}

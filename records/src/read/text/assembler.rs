@@ -1,0 +1,240 @@
+//! Decides where one game of a text ends and the next begins.
+
+use herd_rules::Outcome;
+
+use super::{Finished, labels, layout, prose::Progress};
+use crate::{
+    error::{Fault, Place, Problem, excerpt},
+    notation::Written,
+    read::{draft::Draft, replay::Replayer, results},
+    record::find_tag,
+};
+
+pub(super) struct Assembler {
+    pub finished: Finished,
+    replayer: Replayer,
+    draft: Draft,
+    seen: Seen,
+    /// The file has shown itself to be a list of bare moves with a game on each line.
+    a_game_a_line: bool,
+}
+
+/// What the current game's text has held so far.
+#[derive(Default)]
+struct Seen {
+    first_tag: Option<String>,
+    last_number: Option<u32>,
+    result: Option<Place>,
+    /// Prose after PGN tags. It is harmless after the game's end, and damage before it.
+    prose: Option<(String, Place)>,
+    bare_lines: usize,
+    moves_before_this_line: usize,
+}
+
+impl Assembler {
+    pub fn new(replayer: Replayer) -> Assembler {
+        let (finished, draft, seen) = Default::default();
+        Assembler { finished, replayer, draft, seen, a_game_a_line: false }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.seen.result.is_some()
+    }
+
+    pub fn progress(&self) -> Progress {
+        if self.is_closed() {
+            Progress::Between
+        } else if !self.draft.moves.is_empty() {
+            Progress::UnderWay
+        } else if self.is_announced() || self.a_game_a_line {
+            Progress::Announced
+        } else {
+            Progress::Between
+        }
+    }
+
+    fn is_announced(&self) -> bool {
+        self.seen.first_tag.is_some() || self.draft.fen.is_some()
+    }
+
+    fn is_past_header(&self) -> bool {
+        self.is_closed() || !self.draft.moves.is_empty()
+    }
+
+    fn is_bare(&self) -> bool {
+        !self.is_announced() && self.seen.last_number.is_none()
+    }
+
+    fn start_at(&mut self, place: Place) {
+        if self.draft.place == Place::File {
+            self.draft.place = place;
+        }
+    }
+
+    pub fn fail(&mut self, problem: Problem, place: Place) {
+        self.draft.fail(problem, place);
+    }
+
+    pub fn tag(&mut self, name: &str, value: String, follows_a_break: bool, place: Place) {
+        // In a list of positions, only a tag that comes again shows where the next one starts.
+        let is_next_game = self.seen.first_tag.as_ref().is_none_or(|first| {
+            first.eq_ignore_ascii_case(name) && (follows_a_break || self.draft.fen.is_some())
+                || name.eq_ignore_ascii_case("FEN") && self.draft.fen.is_some()
+                || follows_a_break && find_tag(&self.draft.tags, name).is_some()
+        });
+        if is_next_game || self.is_past_header() {
+            self.finish();
+            self.seen.first_tag = Some(name.to_owned());
+            self.start_at(place);
+        }
+        self.draft.add_tag(name, value, place);
+    }
+
+    pub fn broken_tag(&mut self, place: Place) {
+        if self.seen.first_tag.is_none() || self.is_past_header() {
+            self.finish();
+            self.seen.first_tag = Some(String::new());
+        }
+        self.fail(Problem::Malformed("the tag that starts here is never closed"), place);
+    }
+
+    pub fn fen(&mut self, fen: &str, place: Place) {
+        if self.is_past_header() || self.draft.fen.is_some() {
+            self.finish();
+        }
+        self.start_at(place);
+        self.draft.add_tag("FEN", fen.to_owned(), place);
+    }
+
+    pub fn prose(&mut self, line: &str, place: Place) {
+        match labels::parse(line) {
+            Some(("Result", value)) if self.is_past_header() && self.draft.outcome.is_none() => {
+                self.draft.outcome = results::parse(value).flatten();
+            }
+            _ if self.seen.first_tag.is_some() && !self.is_closed() => {
+                self.seen.prose.get_or_insert_with(|| (excerpt(line), place));
+            }
+            Some((tag, value)) => {
+                if self.is_past_header() || find_tag(&self.draft.tags, tag).is_some() {
+                    self.finish();
+                }
+                self.draft.add_tag(tag, value.to_owned(), place);
+            }
+            None => {}
+        }
+    }
+
+    pub fn number(&mut self, number: u32) {
+        if let Some(result) = self.seen.result
+            && self.seen.last_number.is_some_and(|last| number > 1 && number.abs_diff(last) <= 1)
+        {
+            self.go_on_after_result(result);
+        } else if self.is_closed() || number == 1 && self.draft.moves.len() >= 2 {
+            self.finish();
+        }
+        self.seen.last_number = Some(number);
+    }
+
+    #[inline]
+    pub fn add_move(&mut self, written: Written, word: &str, place: Place) {
+        match self.seen.result {
+            None => {}
+            Some(result) if result != place => self.finish(),
+            Some(_) if written == Written::Junk => return,
+            Some(result) => self.go_on_after_result(result),
+        }
+        if self.draft.moves.is_empty() {
+            self.start_at(place);
+            self.seen.prose = None;
+        } else if self.seen.prose.is_some() {
+            self.take_prose_for_damage();
+        }
+        self.draft.add_move(written, word, place);
+    }
+
+    /// The `Result` tag outranks the mark after the moves.
+    pub fn result(&mut self, outcome: Option<Outcome>, place: Place) {
+        if self.is_announced() || self.is_past_header() {
+            self.take_prose_for_damage();
+            self.draft.outcome = self.draft.outcome.or(outcome);
+            self.seen.result = Some(place);
+        }
+    }
+
+    fn go_on_after_result(&mut self, result: Place) {
+        self.fail(Problem::Malformed("the moves go on after the result"), result);
+        self.seen.result = None;
+    }
+
+    fn take_prose_for_damage(&mut self) {
+        if let Some((line, place)) = self.seen.prose.take() {
+            self.draft.add_move(Written::Junk, &line, place);
+        }
+    }
+
+    pub fn end_of_line(&mut self) {
+        let moves = self.draft.moves.len();
+        if !self.is_bare() || std::mem::replace(&mut self.seen.moves_before_this_line, moves) == moves {
+            return;
+        }
+        self.seen.bare_lines += 1;
+        if self.seen.bare_lines == layout::SAMPLE_LINES
+            || self.seen.bare_lines == 2 && moves > layout::SAMPLE_MOVES
+        {
+            self.a_game_a_line = layout::is_a_game_a_line(&self.draft, &self.replayer);
+        }
+        if self.a_game_a_line {
+            self.finish();
+        }
+    }
+
+    /// Ends the current game, if one has begun.
+    pub fn finish(&mut self) {
+        if self.seen.bare_lines > 1 && self.is_bare() && self.draft.fault.is_none() {
+            self.a_game_a_line = layout::is_a_game_a_line(&self.draft, &self.replayer);
+            if self.a_game_a_line {
+                return self.finish_each_line();
+            }
+        }
+        let has_content = self.is_past_header() || self.draft.fen.is_some();
+        if !has_content && self.is_announced() {
+            self.fail(
+                Problem::Malformed("these tags have no moves, position or result after them"),
+                self.draft.place,
+            );
+        }
+        if has_content || self.draft.fault.is_some() {
+            self.finished.push_back(self.replayer.replay(&mut self.draft));
+        }
+        self.forget();
+    }
+
+    fn finish_each_line(&mut self) {
+        for line in layout::lines(&self.draft) {
+            let mut game = Draft::new(self.draft.game, line[0].place);
+            game.outcome = self.draft.outcome.filter(|_| self.seen.result == Some(game.place));
+            line.iter().for_each(|noted| game.add_move(noted.written, self.draft.word(noted), noted.place));
+            self.finished.push_back(self.replayer.replay(&mut game));
+        }
+        self.forget();
+    }
+
+    fn forget(&mut self) {
+        self.draft.clear();
+        self.seen = Seen::default();
+    }
+
+    /// Adds a game that was put together elsewhere.
+    pub fn add_game(&mut self, mut draft: Draft) {
+        self.finish();
+        self.finished.push_back(self.replayer.replay(&mut draft));
+    }
+
+    /// The text cannot be read any further. A game without its result may be incomplete, so is not given.
+    pub fn break_off(&mut self, fault: Fault) {
+        if self.is_closed() {
+            self.finish();
+        }
+        self.finished.push_back(Err(fault));
+    }
+}
