@@ -57,7 +57,7 @@ impl Book {
     }
 
     /// For each opening played, its pairs' scores less as many average ones.
-    pub fn residuals(&self) -> impl Iterator<Item = f64> {
+    pub fn residuals(&self) -> impl ExactSizeIterator<Item = f64> {
         let average = self.sum_points as f64 / self.pairs as f64;
         self.half_points.iter().enumerate().map(move |(opening, &points)| {
             (points as f64 - average * self.pairs_with(opening) as f64) / HALF_POINTS_PER_PAIR as f64

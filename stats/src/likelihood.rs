@@ -115,3 +115,25 @@ impl Lead {
         global_maximum(narrowest.ln(), widest.ln(), signed_misfit).abs()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refitting_finds_what_the_search_finds() {
+        let sizes = [0, 3, 40, 2000];
+        let mut compared = 0;
+        for code in 1..sizes.len().pow(5) {
+            let counts = std::array::from_fn(|cell| sizes[code / sizes.len().pow(cell as u32) % sizes.len()]);
+            for lead in [0.002, 0.02, 0.3, 2.0] {
+                let hypothesis = Lead { observed: Frequencies::regularized(&counts), lead };
+                if let Some(nearby) = hypothesis.nearby_misfit() {
+                    assert!((nearby - hypothesis.searched_misfit()).abs() < 1e-10, "{counts:?} at {lead}");
+                    compared += 1;
+                }
+            }
+        }
+        assert!(compared > 500);
+    }
+}

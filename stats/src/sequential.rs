@@ -3,6 +3,10 @@
 use crate::pairs::Pairs;
 use crate::sprt::{Hypothesis, Sprt};
 
+/// When openings recur so often that this many pairs are worth less than one, the ratio is recomputed
+/// at this rate per independent pair. Such a test can stall far from both hypotheses, where fits are slow.
+const LOOKS_PER_INDEPENDENT_PAIR: f64 = 8.0;
+
 /// Reads a match pair by pair, in the order of their index, and freezes at the first crossing.
 ///
 /// Feed it only the unbroken prefix: short games finish first, and they are not a fair sample.
@@ -11,19 +15,26 @@ pub struct SequentialTest {
     sprt: Sprt,
     pairs: Pairs,
     llr: f64,
+    pairs_since_look: f64,
 }
 
 impl SequentialTest {
     /// `openings` is as for [`Pairs::new`].
     pub fn new(sprt: Sprt, openings: Option<usize>) -> Self {
-        Self { sprt, pairs: Pairs::new(openings), llr: 0.0 }
+        Self { sprt, pairs: Pairs::new(openings), llr: 0.0, pairs_since_look: 0.0 }
     }
 
     /// Counts the next pair, unless the test has ended.
     pub fn push(&mut self, half_points: usize) {
-        if self.verdict().is_none() {
-            self.pairs.push(half_points);
-            self.llr = self.sprt.llr(&self.pairs.pentanomial()) / self.pairs.design_effect();
+        if self.verdict().is_some() {
+            return;
+        }
+        self.pairs.push(half_points);
+        self.pairs_since_look += 1.0;
+        let design_effect = self.pairs.design_effect();
+        if self.pairs_since_look * LOOKS_PER_INDEPENDENT_PAIR >= design_effect {
+            self.llr = self.sprt.llr(&self.pairs.pentanomial()) / design_effect;
+            self.pairs_since_look = 0.0;
         }
     }
 

@@ -2,6 +2,10 @@
 
 use super::Encounter;
 use crate::book::Book;
+use crate::elo::logistic;
+
+/// Keeps the information matrix invertible when a fitted score rounds to 0 or 1.
+const MIN_SCORE_VARIANCE: f64 = 1e-12;
 
 #[derive(Clone, Copy)]
 pub(super) struct Link<'a> {
@@ -33,6 +37,21 @@ impl<'a> Link<'a> {
         })
     }
 
+    /// `a`'s entry less `b`'s.
+    pub fn difference(&self, by_player: &[f64]) -> f64 {
+        by_player[self.a] - by_player[self.b]
+    }
+
+    /// The pairs that `a` took beyond those expected from a lead of so many logits.
+    pub fn surplus(&self, lead: f64) -> f64 {
+        self.pairs * (self.score - logistic(lead))
+    }
+
+    /// How fast the surplus falls as the lead grows.
+    pub fn information(&self, lead: f64) -> f64 {
+        self.pairs * (logistic(lead) * logistic(-lead)).max(MIN_SCORE_VARIANCE)
+    }
+
     /// The same link had every game gone the other way.
     pub fn reversed(self) -> Self {
         Self { a: self.b, b: self.a, ..self }
@@ -41,47 +60,5 @@ impl<'a> Link<'a> {
     /// The player who took every point, if one did.
     pub fn sweeper(&self) -> Option<usize> {
         (self.score == 1.0).then_some(self.a).or((self.score == 0.0).then_some(self.b))
-    }
-}
-
-/// Who is joined to whom by a chain of players, each of whom took points from the next. Such a chain
-/// limits how much weaker its first player can be than its last.
-pub(super) struct Chains(Vec<Vec<bool>>);
-
-impl Chains {
-    pub fn new(players: usize, links: &[Link]) -> Self {
-        let mut scored_against = vec![Vec::new(); players];
-        for link in links {
-            for (player, opponent) in [(link.a, link.b), (link.b, link.a)] {
-                if link.sweeper() != Some(opponent) {
-                    scored_against[player].push(opponent);
-                }
-            }
-        }
-        let reached_from = |start: usize| {
-            let (mut reached, mut frontier) = (vec![false; players], vec![start]);
-            while let Some(player) = frontier.pop() {
-                if !std::mem::replace(&mut reached[player], true) {
-                    frontier.extend(&scored_against[player]);
-                }
-            }
-            reached
-        };
-        Self((0..players).map(reached_from).collect())
-    }
-
-    pub fn lead(&self, from: usize, to: usize) -> bool {
-        self.0[from][to]
-    }
-
-    /// Whether the two are a finite distance apart.
-    pub fn same_group(&self, a: usize, b: usize) -> bool {
-        self.lead(a, b) && self.lead(b, a)
-    }
-
-    /// The links that lie on some chain from one player to another.
-    pub fn links_between<'a>(&self, links: &[Link<'a>], from: usize, to: usize) -> Vec<Link<'a>> {
-        let on_the_way = |player: usize| self.lead(from, player) && self.lead(player, to);
-        links.iter().filter(|link| on_the_way(link.a) && on_the_way(link.b)).copied().collect()
     }
 }

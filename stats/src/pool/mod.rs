@@ -1,13 +1,15 @@
 //! Ratings for a pool of players, from the matches between them.
 
+mod chains;
 mod fit;
 mod link;
 mod margins;
 
 use std::fmt;
 
+use self::chains::Chains;
 use self::fit::Fit;
-use self::link::{Chains, Link};
+use self::link::Link;
 use self::margins::margins;
 use crate::elo::{ELO_PER_LOGIT, finite};
 use crate::interval::Sample;
@@ -46,54 +48,50 @@ pub fn pool_ratings(players: usize, encounters: &[Encounter], anchor: usize) -> 
     }
     let links: Vec<Link> = encounters.iter().filter_map(|encounter| Link::new(encounter, players)).collect();
     let chains = Chains::new(players, &links);
-    let mut ratings = rate(players, &chains.links_between(&links, anchor, anchor), anchor);
+    let group_links = chains.links_between(&links, anchor, anchor);
+    let fit = Fit::new(players, &group_links, anchor);
 
     // An upper bound is a lower bound in the pool where every game went the other way.
     let reversed: Vec<Link> = links.iter().map(|link| link.reversed()).collect();
     let reversed_chains = Chains::new(players, &reversed);
-    for player in (0..players).filter(|&player| !chains.same_group(player, anchor)) {
-        ratings[player] = PoolRating {
+    let rate = |player: usize| {
+        if chains.same_group(player, anchor) {
+            return fitted_rating(&fit, &group_links, player);
+        }
+        PoolRating {
             elo: None,
             elo_low: lower_bound(players, &links, &chains, player, anchor),
             elo_high: lower_bound(players, &reversed, &reversed_chains, player, anchor).map(|elo| -elo),
-        };
-    }
-    ratings
+        }
+    };
+    (0..players).map(rate).collect()
 }
 
-fn rate(players: usize, links: &[Link], anchor: usize) -> Vec<PoolRating> {
-    let fit = Fit::new(players, links, anchor);
-    let elo = |logit: f64| finite(ELO_PER_LOGIT * logit);
-    let rating = |(&strength, [below, above]): (&f64, [f64; 2])| PoolRating {
-        elo: elo(strength),
-        elo_low: elo(strength - below),
-        elo_high: elo(strength + above),
-    };
-    fit.strengths.iter().zip(margins(&fit, links)).map(rating).collect()
+fn fitted_rating(fit: &Fit, links: &[Link], player: usize) -> PoolRating {
+    let elo = |margin: f64| finite(ELO_PER_LOGIT * (fit.strengths[player] + margin));
+    let [elo_low, elo_high] = margins(fit, links, player).map(elo);
+    PoolRating { elo: elo(0.0), elo_low, elo_high }
 }
 
 /// Rates a player above the anchor's group as if the sweeps between them had been as lucky as 95%
 /// confidence allows. Players off the chains from one to the other are left out: they limit nothing.
 fn lower_bound(players: usize, links: &[Link], chains: &Chains, player: usize, anchor: usize) -> Option<f64> {
-    if !chains.lead(player, anchor) {
+    if !chains.exists(player, anchor) {
         return None;
     }
-    let links = chains.links_between(links, player, anchor);
+    let played = chains.links_between(links, player, anchor);
     let sweeper = |link: &Link| link.sweeper().filter(|_| !chains.same_group(link.a, link.b));
-    let without_luck = |link: &Link<'_>| {
-        let Some(winner) = sweeper(link) else { return (link.pairs, link.score, link.score_errors) };
-        let alike = |other: &&Link| sweeper(other).is_some_and(|other| chains.same_group(other, winner));
-        let score = least_score_of_sweeps(links.iter().filter(alike));
-        (link.independent_pairs, if winner == link.a { score } else { 1.0 - score }, [0.0; 2])
-    };
-    let links: Vec<Link> = links
-        .iter()
-        .map(|link| {
-            let (pairs, score, score_errors) = without_luck(link);
-            Link { pairs, score, score_errors, ..*link }
-        })
-        .collect();
-    rate(players, &links, anchor)[player].elo_low
+    let mut without_luck = played.clone();
+    for link in &mut without_luck {
+        let Some(winner) = sweeper(link) else { continue };
+        let by_same_group =
+            |other: &&Link| sweeper(other).is_some_and(|other| chains.same_group(other, winner));
+        let score = least_score_of_sweeps(played.iter().filter(by_same_group));
+        link.score = if winner == link.a { score } else { 1.0 - score };
+        link.score_errors = [0.0; 2];
+        link.pairs = link.independent_pairs;
+    }
+    fitted_rating(&Fit::new(players, &without_luck, anchor), &without_luck, player).elo_low
 }
 
 /// One group's sweeps are one run of luck, and no longer than the book they share.
