@@ -146,8 +146,9 @@ impl Step {
             return Some(());
         };
         let as_file = file_of(lead).filter(|_| self.from_file.is_none());
+        let shows_case = lead.is_ascii_uppercase() && self.to_file.is_ascii_lowercase();
         let (is_file, is_piece) = match board {
-            _ if !reading.caseless => (lead.is_ascii_lowercase(), lead.is_ascii_uppercase()),
+            _ if !reading.caseless || shows_case => (lead.is_ascii_lowercase(), lead.is_ascii_uppercase()),
             // `b1c3` is coordinates and `bc4` a bishop's move, but `bxc4` can be either piece's.
             Board::Chess(_) => (rank.is_some() || self.captures, rank.is_none() || as_file.is_none()),
             Board::Xiangqi(_) => (true, true),

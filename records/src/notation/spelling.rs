@@ -106,12 +106,11 @@ pub fn divides_chinese_moves(before: [char; 2], next: char) -> bool {
         && (next.is_ascii_digit() || !next.is_ascii() && symbol(next).is_some())
 }
 
-/// Whether the word starts as a Chinese move does.
+/// Whether the word is a Chinese move with a character lost or changed, or with something stuck to it.
 pub fn resembles_chinese_move(word: &str) -> bool {
-    let mut characters = word.chars();
-    characters.next().is_some_and(|first| !first.is_ascii() && symbol(first).is_some())
-        && characters.clone().count() < 5
-        && (characters.clone().all(|c| symbol(c).is_some()) || characters.any(|c| direction(c).is_some()))
+    let leading: ArrayVec<char, 4> = word.chars().take(4).collect();
+    let fitting = leading.iter().filter(|&&c| symbol(c).is_some() || direction(c).is_some()).count();
+    !word.is_ascii() && (fitting >= 3 || fitting == leading.len())
 }
 
 /// `炮二平五`, `前马进７`, and `三兵平四` where front, middle and rear are not enough.

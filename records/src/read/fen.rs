@@ -6,9 +6,13 @@ use crate::record::is_one_of;
 
 /// Whether a word is a FEN's placement, perhaps a damaged one.
 pub(super) fn is_placement(word: &str) -> bool {
-    word.bytes().filter(|&byte| byte == b'/').count() >= 5
-        && word.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/~+".contains(&byte))
+    let slashes = word.bytes().filter(|&byte| byte == b'/').count();
+    let is_cut_short = || {
+        word.contains(char::is_alphabetic)
+            && word.bytes().all(|byte| b"/123456789rnbakcpheq".contains(&byte.to_ascii_lowercase()))
+    };
+    slashes >= 5 && !word.contains('.') && word.split('/').all(|row| row.len() <= 16)
+        || slashes >= 1 && is_cut_short()
 }
 
 /// How much of `text`, which follows a placement, is the FEN's other fields.
@@ -23,7 +27,8 @@ pub(super) fn length_of_fields(text: &str) -> usize {
             [] => false,
             _ if is_count => counts < 2,
             _ if counts > 0 => false,
-            [_] => true,
+            [b'-'] => true,
+            [letter] if index == 0 => letter.is_ascii_alphabetic(),
             _ if index == 0 => side(field) != field,
             [b'a'..=b'h', b'3' | b'6'] => index == 2,
             castling => {

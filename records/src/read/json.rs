@@ -51,6 +51,7 @@ fn draft_of(entry: &Value, place: Place) -> Draft {
         Value::Object(fields) => {
             for (key, value) in fields {
                 match value {
+                    Value::Null => {}
                     _ if key.eq_ignore_ascii_case("moves") => add_moves(&mut draft, value),
                     Value::String(text) => draft.add_tag(key, text.clone(), place),
                     _ => {}
@@ -71,11 +72,9 @@ fn draft_of(entry: &Value, place: Place) -> Draft {
 
 fn add_moves(draft: &mut Draft, moves: &Value) {
     match moves {
-        Value::Null => {}
-        Value::Array(words) => words.iter().for_each(|word| match word {
-            Value::String(_) => add_moves(draft, word),
-            other => draft.add_move(Written::Junk, &other.to_string(), draft.place),
-        }),
+        Value::Array(words) if !words.iter().any(Value::is_array) => {
+            words.iter().for_each(|word| add_moves(draft, word))
+        }
         Value::String(words) => {
             for word in words.split_whitespace() {
                 draft.add_move(Written::parse(word.trim_end_matches(['+', '#'])), word, draft.place);

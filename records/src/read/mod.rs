@@ -1,5 +1,6 @@
 //! From paths to records: files, then bytes, then lines, then drafts of games, which are replayed.
 
+mod dialects;
 mod draft;
 mod fen;
 mod files;

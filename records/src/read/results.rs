@@ -14,6 +14,11 @@ pub(super) fn parse(word: &str) -> Option<Option<Outcome>> {
     }))
 }
 
+/// The result with which a line ends.
+pub(super) fn ending(line: &str) -> Option<Option<Outcome>> {
+    line.split_whitespace().next_back().and_then(parse)
+}
+
 /// `红胜`, `黑方負`, `红先和`: a side, and what became of it.
 fn chinese(word: &str) -> Option<Outcome> {
     let (side, rest) = match word.strip_prefix(['红', '紅']) {

@@ -17,6 +17,8 @@ pub(super) struct Assembler {
     seen: Seen,
     /// The file has shown itself to be a list of bare moves with a game on each line.
     a_game_a_line: bool,
+    /// Whether every game so far had a result after its moves. None before the first.
+    always_closed: Option<bool>,
 }
 
 /// What the current game's text has held so far.
@@ -34,7 +36,7 @@ struct Seen {
 impl Assembler {
     pub fn new(replayer: Replayer) -> Assembler {
         let (finished, draft, seen) = Default::default();
-        Assembler { finished, replayer, draft, seen, a_game_a_line: false }
+        Assembler { finished, replayer, draft, seen, a_game_a_line: false, always_closed: None }
     }
 
     pub fn is_closed(&self) -> bool {
@@ -113,6 +115,9 @@ impl Assembler {
             }
             _ if self.seen.first_tag.is_some() && !self.is_closed() => {
                 self.seen.prose.get_or_insert_with(|| (excerpt(line), place));
+                if let Some(outcome) = results::ending(line).filter(|_| self.is_past_header()) {
+                    self.result(outcome, place);
+                }
             }
             Some((tag, value)) => {
                 if self.is_past_header() || find_tag(&self.draft.tags, tag).is_some() {
@@ -178,9 +183,8 @@ impl Assembler {
             return;
         }
         self.seen.bare_lines += 1;
-        if self.seen.bare_lines == layout::SAMPLE_LINES
-            || self.seen.bare_lines == 2 && moves > layout::SAMPLE_MOVES
-        {
+        let is_sample = self.seen.bare_lines >= layout::SAMPLE_LINES || moves > layout::SAMPLE_MOVES;
+        if is_sample && self.seen.bare_lines > 1 && self.seen.bare_lines.is_power_of_two() {
             self.a_game_a_line = layout::is_a_game_a_line(&self.draft, &self.replayer);
         }
         if self.a_game_a_line {
@@ -204,9 +208,22 @@ impl Assembler {
             );
         }
         if has_content || self.draft.fault.is_some() {
+            self.always_closed = Some(self.is_closed() && self.always_closed != Some(false));
             self.finished.push_back(self.replayer.replay(&mut self.draft));
         }
         self.forget();
+    }
+
+    /// Some programs write no result after the moves, so only a break with the file's habit shows a cut.
+    pub fn end_of_file(&mut self) {
+        if self.always_closed == Some(true) && self.draft.outcome.is_some() && !self.is_closed() {
+            let place = self.draft.moves.last().map_or(self.draft.place, |last| last.place);
+            self.fail(
+                Problem::Malformed("the file ends before this game's result, so it seems cut short"),
+                place,
+            );
+        }
+        self.finish();
     }
 
     fn finish_each_line(&mut self) {

@@ -40,8 +40,8 @@ impl Block {
     pub fn takes(&self, line: &str) -> bool {
         // Braces before the mark would make it part of a PGN comment.
         let has_mark = || {
-            let first_brace = memchr::memchr2_iter(b'[', b'{', line.as_bytes());
-            let mut brackets = first_brace.take_while(|&at| line.as_bytes()[at] == b'[');
+            let marks = memchr::memchr2_iter(b'[', b'{', line.as_bytes());
+            let mut brackets = marks.take_while(|&at| line.as_bytes()[at] == b'[');
             brackets.any(|at| after_mark(line[at + 1..].trim_start_matches('/')).is_some())
         };
         (self.open.is_some() || has_mark()) && tags::split_name(line).is_none()

@@ -8,7 +8,7 @@ use crate::{
     },
 };
 
-/// A list's layout is judged on this many lines, or on fewer that hold this many moves.
+/// A list's layout is first judged on this many lines, or on fewer that hold this many moves.
 pub(super) const SAMPLE_LINES: usize = 16;
 pub(super) const SAMPLE_MOVES: usize = 2_000;
 /// A line that is legal for this long from the start is no accident.

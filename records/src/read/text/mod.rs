@@ -115,8 +115,7 @@ impl Parser {
                 None => self.movetext(rest, place),
             };
         }
-        self.follows_a_break =
-            self.scanner.is_in_comment() && line.rsplit(' ').next().and_then(results::parse).is_some();
+        self.follows_a_break = self.scanner.is_in_comment() && results::ending(line).is_some();
     }
 
     /// Returns what is left of the line.
@@ -170,7 +169,9 @@ impl Parser {
             self.games.fail(problem, place);
         }
         let mut tokens = self.tokens.all();
-        if let Some(at) = tokens.iter().position(|token| token.kind == Kind::Fen) {
+        // A name or a number may stand before a FEN, but moves before one would be lost.
+        let lead = tokens.iter().position(|token| token.kind == Kind::Fen || token.is_move());
+        if let Some(at) = lead.filter(|&at| tokens[at].kind == Kind::Fen) {
             self.games.fen(self.tokens.text(&tokens[at]), place);
             tokens = &tokens[at + 1..];
             if prose::is_epd_or_remark(tokens, &self.tokens) {
@@ -195,7 +196,8 @@ impl Parser {
                 Kind::Move(written) => self.games.add_move(written, self.tokens.text(token), place),
                 Kind::Result(outcome) => self.games.result(outcome, place),
                 Kind::End => self.games.finish(),
-                Kind::Number(_) | Kind::Digits | Kind::Fen => {}
+                Kind::Fen => self.games.fen(self.tokens.text(token), place),
+                Kind::Number(_) | Kind::Digits => {}
             }
         }
         self.games.end_of_line();
@@ -213,6 +215,6 @@ impl Parser {
         self.give_up_on_tag();
         self.close_movetext();
         self.block.finish(&mut self.games);
-        self.games.finish();
+        self.games.end_of_file();
     }
 }

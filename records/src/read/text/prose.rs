@@ -67,10 +67,10 @@ pub(super) fn is_epd_or_remark(after_fen: &[Token], line: &Tokens) -> bool {
 
 fn resembles_a_move(word: &str) -> bool {
     let bytes = word.as_bytes();
-    let is_short_code = (2..=7).contains(&bytes.len())
-        && bytes[0].is_ascii_alphabetic()
+    let is_short_code = bytes.len() <= 16
+        && word.is_ascii()
         && bytes.iter().any(u8::is_ascii_digit)
-        && bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+-=.".contains(byte))
+        && (bytes.iter().any(u8::is_ascii_alphabetic) || bytes.len() <= 4)
         && !bytes.windows(3).any(|three| three.iter().all(u8::is_ascii_alphabetic));
     let is_misdecoded = word.contains(char::REPLACEMENT_CHARACTER) && word.chars().count() <= 8;
     is_short_code || is_misdecoded || spelling::resembles_chinese_move(word)

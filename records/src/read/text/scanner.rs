@@ -69,7 +69,7 @@ impl Scanner {
 
     pub fn excess(&self) -> Option<Problem> {
         (self.depth > limits::NESTING)
-            .then(|| Problem::GameLimit { what: "nested variations", most: limits::NESTING })
+            .then_some(Problem::GameLimit { what: "nested variations", most: limits::NESTING })
     }
 
     pub fn unclosed(self) -> Option<(&'static str, Place)> {

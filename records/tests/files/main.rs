@@ -1,0 +1,10 @@
+//! Reading and writing, through the crate's public interface.
+
+mod containers;
+mod damage;
+mod errors;
+mod notations;
+mod real_files;
+mod support;
+mod text;
+mod writing;
