@@ -151,7 +151,8 @@ impl Step {
             _ if !reading.caseless || shows_case => (lead.is_ascii_lowercase(), lead.is_ascii_uppercase()),
             // `b1c3` is coordinates and `bc4` a bishop's move, but `bxc4` can be either piece's.
             Board::Chess(_) => (rank.is_some() || self.captures, rank.is_none() || as_file.is_none()),
-            Board::Xiangqi(_) => (true, true),
+            // A soldier's quiet step forward is never written `cc5`.
+            Board::Xiangqi(_) => (rank.is_some() || self.captures || as_file != Some(to.0), true),
         };
         if is_file && as_file.is_some() {
             gather(None, as_file);

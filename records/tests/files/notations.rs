@@ -96,6 +96,11 @@ fn a_bare_square_is_the_soldier_that_steps_forward() {
 }
 
 #[test]
+fn a_cannon_is_not_taken_for_a_soldier_when_case_is_lost() {
+    assert_eq!(summary("3k5/9/9/9/9/C8/2P6/9/9/4K4 w 1. cc4 kd8 2. kf0"), ["a4c4 d9d8 e0f0"]);
+}
+
+#[test]
 fn numerals_show_a_lost_chinese_move_but_a_slip_is_let_pass() {
     let error = first_error("1. 炮二平五 马８进７ 2. 马２进３").to_string();
     assert!(error.contains("马２进３ at ply 3"), "{error}");
