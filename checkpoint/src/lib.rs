@@ -1,1 +1,17 @@
-//! What a model is on disk: configuration, presets and encodings
+//! What a model is on disk: its configuration, presets, tensors, and the encodings that turn a game into
+//! its input. Needs no LibTorch.
+
+mod config;
+mod encoding;
+mod file;
+mod layout;
+mod presets;
+
+pub use config::{
+    Config, ConfigError, FORMAT_VERSION, Family, FeedForward, Norm, NormPlace, Origin, Positions, Precision,
+    Shape, Vocabulary,
+};
+pub use encoding::{Bags, Encoder, VALUE_OUTPUTS, window_start};
+pub use file::{Checkpoint, CheckpointError};
+pub use layout::{Block, Part, Role, Weights};
+pub use presets::Preset;

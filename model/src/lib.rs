@@ -1,1 +1,18 @@
-//! The decoder, the KV cache and the inference kernels
+//! The decoder, twice over: [`Decoder`] on LibTorch trains and is the reference, and [`Model`] plays,
+//! stepping many games at once through a paged KV cache with kernels of its own for CPU and CUDA.
+
+mod batch;
+mod cpu;
+mod cuda;
+mod decoder;
+mod device;
+mod error;
+mod forward;
+mod rope;
+mod session;
+
+pub use cpu::InstructionSet;
+pub use decoder::{Decoder, Logits, Sequences};
+pub use device::Device;
+pub use error::ModelError;
+pub use session::{Answer, Model, Question, Sequence, Session, softmax};

@@ -1,0 +1,225 @@
+use std::{fmt, str::FromStr};
+
+use herd_rules::Game;
+use serde::{Deserialize, Serialize};
+
+/// Of `config.json`, the tensors' names and the encodings together.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// The contents of `config.json`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Config {
+    pub format_version: u32,
+    pub game: Game,
+    pub family: Family,
+    pub shape: Shape,
+    pub vocabulary: Vocabulary,
+    #[serde(default)]
+    pub origin: Origin,
+}
+
+/// An encoding (game to input) with its head (output to move scores).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Family {
+    Sighted,
+}
+
+/// The decoder's settings.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Shape {
+    pub width: usize,
+    pub layers: usize,
+    pub heads: usize,
+    /// Fewer than `heads` for grouped queries; as many when left out.
+    pub kv_heads: Option<usize>,
+    pub feed_forward_width: usize,
+    /// In tokens.
+    pub context: usize,
+    pub norm: Norm,
+    pub norm_place: NormPlace,
+    pub norm_epsilon: f32,
+    pub positions: Positions,
+    pub rope_theta: f32,
+    pub feed_forward: FeedForward,
+    pub qk_norm: bool,
+    /// On the blocks' linear layers.
+    pub biases: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Norm {
+    Rms,
+    Layer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NormPlace {
+    Pre,
+    Post,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Positions {
+    /// Rotates the pairs (i, i + half a head).
+    Rope,
+    Learned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FeedForward {
+    Swiglu,
+    Relu,
+}
+
+/// Rows of the embedding and of the head.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Vocabulary {
+    pub inputs: usize,
+    pub outputs: usize,
+}
+
+/// Where a checkpoint came from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    pub herd_version: String,
+    /// The names of the files that it trained on.
+    pub data: Vec<String>,
+    pub seed: u64,
+    pub step: u64,
+    pub positions: u64,
+    pub validation_loss: Option<f64>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("the {family} family does not play {game}")]
+    Game { family: Family, game: Game },
+    #[error("shape.{field} is {value}, but must be {rule}")]
+    Shape { field: &'static str, value: f64, rule: &'static str },
+    #[error("the vocabulary is {found:?}, but the family's is {expected:?}")]
+    Vocabulary { found: Vocabulary, expected: Vocabulary },
+    #[error("unknown precision {0:?}: the precisions are f32 and bf16")]
+    Precision(String),
+    #[error("unknown preset {0:?}: the presets are {names}", names = crate::Preset::names())]
+    Preset(String),
+}
+
+impl Config {
+    pub fn new(game: Game, family: Family, shape: Shape) -> Result<Config, ConfigError> {
+        shape.check()?;
+        let vocabulary = family.vocabulary(game)?;
+        Ok(Config {
+            format_version: FORMAT_VERSION,
+            game,
+            family,
+            shape,
+            vocabulary,
+            origin: Origin::default(),
+        })
+    }
+
+    pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        let expected = Config::new(self.game, self.family, self.shape)?.vocabulary;
+        if self.vocabulary != expected {
+            return Err(ConfigError::Vocabulary { found: self.vocabulary, expected });
+        }
+        Ok(())
+    }
+}
+
+impl Shape {
+    pub fn head_width(&self) -> usize {
+        self.width / self.heads
+    }
+
+    pub fn kv_heads(&self) -> usize {
+        self.kv_heads.unwrap_or(self.heads)
+    }
+
+    /// Of the keys of one token in one layer, and of its values.
+    pub fn kv_width(&self) -> usize {
+        self.kv_heads() * self.head_width()
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        let require = |field, value: f64, holds: bool, rule| match holds {
+            true => Ok(()),
+            false => Err(ConfigError::Shape { field, value, rule }),
+        };
+        for (field, size) in [
+            ("width", self.width),
+            ("feed_forward_width", self.feed_forward_width),
+            ("context", self.context),
+        ] {
+            require(
+                field,
+                size as f64,
+                size % 16 == 0 && (16..=32768).contains(&size),
+                "a multiple of 16 up to 32768",
+            )?;
+        }
+        require("layers", self.layers as f64, (1..=256).contains(&self.layers), "from 1 to 256")?;
+        let splits = self.heads > 0
+            && self.width % self.heads == 0
+            && self.head_width() % 8 == 0
+            && self.head_width() <= 128;
+        require("heads", self.heads as f64, splits, "such that width / heads is a multiple of 8 up to 128")?;
+        let groups = self.kv_heads() > 0 && self.heads % self.kv_heads() == 0;
+        require("kv_heads", self.kv_heads() as f64, groups, "a divisor of heads")?;
+        for (field, value) in [("norm_epsilon", self.norm_epsilon), ("rope_theta", self.rope_theta)] {
+            require(field, value.into(), value > 0.0 && value.is_finite(), "positive")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Family {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Family::Sighted => "sighted",
+        })
+    }
+}
+
+/// What matrix products are computed in. Sums and stored weights are always f32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Precision {
+    F32,
+    Bf16,
+}
+
+impl Precision {
+    pub fn bytes(self) -> usize {
+        match self {
+            Precision::F32 => 4,
+            Precision::Bf16 => 2,
+        }
+    }
+}
+
+impl fmt::Display for Precision {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Precision::F32 => "f32",
+            Precision::Bf16 => "bf16",
+        })
+    }
+}
+
+impl FromStr for Precision {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
+        [Precision::F32, Precision::Bf16]
+            .into_iter()
+            .find(|precision| precision.to_string() == text)
+            .ok_or_else(|| ConfigError::Precision(text.to_owned()))
+    }
+}

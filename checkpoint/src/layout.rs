@@ -1,0 +1,137 @@
+//! Which tensors a configuration has. Training and each inference back end build theirs from this one list.
+
+use std::convert::Infallible;
+
+use crate::{Config, FeedForward, Norm, NormPlace, Positions};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// A table whose rows are summed.
+    Embedding,
+    Linear,
+    /// A linear layer whose output is added to the residual stream.
+    Residual,
+    /// A gain for each of `rows` values.
+    Norm,
+    /// A table whose rows are multiplied with the decoder's output.
+    Head,
+}
+
+/// A weight of `rows` by `columns` and perhaps a bias of `rows`.
+#[derive(Clone, Debug)]
+pub struct Part {
+    name: String,
+    pub role: Role,
+    pub rows: usize,
+    pub columns: usize,
+    pub has_bias: bool,
+}
+
+impl Part {
+    pub fn weight_name(&self) -> String {
+        format!("{}.weight", self.name)
+    }
+
+    pub fn bias_name(&self) -> Option<String> {
+        self.has_bias.then(|| format!("{}.bias", self.name))
+    }
+
+    /// The names and dimensions of its tensors, the weight first.
+    pub fn tensors(&self) -> impl Iterator<Item = (String, Vec<usize>)> + use<> {
+        let dimensions =
+            if self.role == Role::Norm { vec![self.rows] } else { vec![self.rows, self.columns] };
+        let bias = self.bias_name().map(|name| (name, vec![self.rows]));
+        std::iter::once((self.weight_name(), dimensions)).chain(bias)
+    }
+}
+
+pub struct Weights<T> {
+    pub embedding: T,
+    pub positions: Option<T>,
+    pub blocks: Vec<Block<T>>,
+    /// Only a pre-norm decoder has one.
+    pub final_norm: Option<T>,
+    pub head: T,
+}
+
+pub struct Block<T> {
+    pub attention_norm: T,
+    /// The rows of Q, K and V, stacked.
+    pub qkv: T,
+    /// For queries and for keys.
+    pub qk_norms: Option<[T; 2]>,
+    pub attention_out: T,
+    pub feed_forward_norm: T,
+    /// For SwiGLU, the gate's rows and then the others.
+    pub up: T,
+    pub down: T,
+}
+
+impl<T> Weights<T> {
+    /// Calls `make` once for each part, always in the same order.
+    pub fn try_build<E>(
+        config: &Config,
+        mut make: impl FnMut(&Part) -> Result<T, E>,
+    ) -> Result<Weights<T>, E> {
+        let shape = &config.shape;
+        let (width, inner) = (shape.width, shape.feed_forward_width);
+        let mut part = |name: &str, role, rows, columns, has_bias| {
+            make(&Part { name: name.to_owned(), role, rows, columns, has_bias })
+        };
+        let shifts = shape.norm == Norm::Layer;
+        let embedding = part("embedding", Role::Embedding, config.vocabulary.inputs, width, false)?;
+        let positions = (shape.positions == Positions::Learned)
+            .then(|| part("positions", Role::Embedding, shape.context, width, false))
+            .transpose()?;
+        let mut blocks = Vec::new();
+        for layer in 0..shape.layers {
+            let mut part = |name: &str, role, rows, columns, has_bias| {
+                part(&format!("blocks.{layer}.{name}"), role, rows, columns, has_bias)
+            };
+            let up_rows = if shape.feed_forward == FeedForward::Swiglu { 2 * inner } else { inner };
+            blocks.push(Block {
+                attention_norm: part("attention_norm", Role::Norm, width, 1, shifts)?,
+                qkv: part("qkv", Role::Linear, width + 2 * shape.kv_width(), width, shape.biases)?,
+                qk_norms: match shape.qk_norm {
+                    true => Some([
+                        part("query_norm", Role::Norm, shape.head_width(), 1, false)?,
+                        part("key_norm", Role::Norm, shape.head_width(), 1, false)?,
+                    ]),
+                    false => None,
+                },
+                attention_out: part("attention_out", Role::Residual, width, width, shape.biases)?,
+                feed_forward_norm: part("feed_forward_norm", Role::Norm, width, 1, shifts)?,
+                up: part("up", Role::Linear, up_rows, width, shape.biases)?,
+                down: part("down", Role::Residual, width, inner, shape.biases)?,
+            });
+        }
+        let final_norm = (shape.norm_place == NormPlace::Pre)
+            .then(|| part("final_norm", Role::Norm, width, 1, shifts))
+            .transpose()?;
+        let head = part("head", Role::Head, config.vocabulary.outputs, width, true)?;
+        Ok(Weights { embedding, positions, blocks, final_norm, head })
+    }
+
+    pub fn build(config: &Config, mut make: impl FnMut(&Part) -> T) -> Weights<T> {
+        let Ok(weights) = Weights::try_build::<Infallible>(config, |part| Ok(make(part)));
+        weights
+    }
+}
+
+impl Config {
+    /// In the order of [`Weights::build`].
+    pub fn parts(&self) -> Vec<Part> {
+        let mut parts = Vec::new();
+        Weights::build(self, |part| parts.push(part.clone()));
+        parts
+    }
+
+    /// Every tensor's name and dimensions, in the order of [`Weights::build`].
+    pub fn tensors(&self) -> Vec<(String, Vec<usize>)> {
+        self.parts().iter().flat_map(Part::tensors).collect()
+    }
+
+    pub fn parameters(&self) -> usize {
+        self.tensors().iter().map(|(_, dimensions)| dimensions.iter().product::<usize>()).sum()
+    }
+}

@@ -1,0 +1,15 @@
+//! Records where LibTorch is, so that binaries and tests start with no variables set.
+//! Every crate that links it uses this script.
+
+fn main() {
+    println!("cargo::rerun-if-env-changed=LIBTORCH");
+    let Some(libtorch) = std::env::var_os("LIBTORCH") else { return };
+    // The real folder, not the link to it: an installed binary outlives the checkout.
+    if let Ok(libraries) = std::path::Path::new(&libtorch).join("lib").canonicalize() {
+        println!(
+            "cargo::rerun-if-changed={}",
+            std::path::Path::new(&libtorch).join("build-version").display()
+        );
+        println!("cargo::rustc-link-arg=-Wl,-rpath,{}", libraries.display());
+    }
+}

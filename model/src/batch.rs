@@ -1,0 +1,49 @@
+use herd_checkpoint::Bags;
+
+/// Positions in a page of the KV cache. A page holds them for every layer.
+pub(crate) const PAGE: usize = 16;
+
+/// One step's work: any number of new tokens for each of many sequences, with no padding.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub tokens: Bags,
+    /// Each token's place in its sequence.
+    pub positions: Vec<u32>,
+    /// Where the pages of each token's sequence start in `pages`.
+    pub page_starts: Vec<u32>,
+    pub pages: Vec<u32>,
+    /// Every page number is below this.
+    pub page_count: usize,
+    /// The tokens at which moves are wanted, in rising order.
+    pub wanted: Vec<u32>,
+    /// The outputs to sum, for each wanted token in turn.
+    pub choices: Bags,
+    /// Where each wanted token's choices end.
+    pub choice_ends: Vec<u32>,
+}
+
+impl Batch {
+    pub fn clear(&mut self) {
+        self.tokens.clear();
+        self.choices.clear();
+        for list in [
+            &mut self.positions,
+            &mut self.page_starts,
+            &mut self.pages,
+            &mut self.wanted,
+            &mut self.choice_ends,
+        ] {
+            list.clear();
+        }
+    }
+
+    /// The pages that this token sees. Its own is the last.
+    pub fn pages_of(&self, token: usize) -> &[u32] {
+        &self.pages[self.page_starts[token] as usize..][..=self.positions[token] as usize / PAGE]
+    }
+
+    pub fn choices_of(&self, wanted: usize) -> std::ops::Range<usize> {
+        wanted.checked_sub(1).map_or(0, |before| self.choice_ends[before] as usize)
+            ..self.choice_ends[wanted] as usize
+    }
+}

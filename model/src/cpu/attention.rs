@@ -1,0 +1,136 @@
+//! The KV cache, and attention over each sequence's own pages with no padding and no copy.
+//!
+//! For one head, a page holds its keys with a position a lane, and then its values with a dimension a lane,
+//! so that neither half of attention has to add across lanes.
+
+use bytemuck::Zeroable;
+use herd_checkpoint::Shape;
+
+use super::{
+    rows,
+    simd::{Element, LANES, Line, Simd},
+};
+use crate::batch::PAGE;
+
+const _: () = assert!(PAGE == LANES);
+const MAX_HEAD_WIDTH: usize = 128;
+
+pub(super) struct Cache<S> {
+    simd: S,
+    shape: Shape,
+    pages: Vec<Box<[Line]>>,
+    /// Lines of one head's keys in a page, and of its keys and values together.
+    key_lines: usize,
+    head_lines: usize,
+    scores: Vec<[f32; PAGE]>,
+    weights: Vec<Line>,
+}
+
+impl<S: Simd> Cache<S> {
+    /// Lines for 16 dimensions of a page's values.
+    const STRIP_LINES: usize = PAGE / S::Element::PER_WORD;
+
+    pub fn new(simd: S, shape: Shape) -> Cache<S> {
+        let key_lines = shape.head_width() / S::Element::PER_WORD;
+        let head_lines = key_lines + shape.head_width().div_ceil(LANES) * Self::STRIP_LINES;
+        let (scores, weights) =
+            (vec![[0.0; PAGE]; shape.context / PAGE], vec![Line::zeroed(); shape.context / PAGE]);
+        Cache { simd, shape, pages: Vec::new(), key_lines, head_lines, scores, weights }
+    }
+
+    pub fn grow_to(&mut self, pages: usize) {
+        let lines = self.shape.layers * self.shape.kv_heads() * self.head_lines;
+        self.pages.resize_with(pages.max(self.pages.len()), || vec![Line::zeroed(); lines].into());
+    }
+
+    /// Where a head's lines start in every page.
+    #[inline(always)]
+    pub fn place(&self, layer: usize, kv_head: usize) -> usize {
+        (layer * self.shape.kv_heads() + kv_head) * self.head_lines
+    }
+
+    #[inline(always)]
+    pub fn store(&mut self, page: u32, place: usize, position: usize, key: &[f32], value: &[f32]) {
+        let (keys, values) =
+            self.pages[page as usize][place..][..self.head_lines].split_at_mut(self.key_lines);
+        let (slot, per_word) = (position % PAGE, S::Element::PER_WORD);
+        for (line, word) in keys.iter_mut().zip(Self::words(key)) {
+            line.0[slot] = word;
+        }
+        for (strip, value) in values.chunks_exact_mut(Self::STRIP_LINES).zip(value.chunks(LANES)) {
+            let elements: &mut [S::Element] = bytemuck::cast_slice_mut(&mut strip[slot / per_word].0);
+            for (word, &value) in elements.chunks_exact_mut(per_word).zip(value) {
+                word[slot % per_word] = S::Element::narrow(value);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn words(head: &[f32]) -> [u32; MAX_HEAD_WIDTH] {
+        let mut words = [0; MAX_HEAD_WIDTH];
+        let elements = bytemuck::cast_slice_mut::<u32, S::Element>(&mut words).as_chunks_mut::<8>().0;
+        for (narrowed, values) in elements.iter_mut().zip(head.as_chunks::<8>().0) {
+            *narrowed = values.map(S::Element::narrow);
+        }
+        words
+    }
+
+    /// Writes what `query`, at `position` of the sequence that has these `pages`, attends to.
+    #[inline(always)]
+    pub fn attend(
+        &mut self,
+        pages: &[u32],
+        place: usize,
+        position: usize,
+        query: &[f32],
+        output: &mut [S::Element],
+    ) {
+        let simd = self.simd;
+        let words = Self::words(query);
+        let mut largest = [f32::MIN; PAGE];
+        for (index, (&page, scores)) in pages.iter().zip(&mut self.scores).enumerate() {
+            let keys = &self.pages[page as usize][place..][..self.key_lines];
+            let mut sum = S::Vector::zeroed();
+            for (keys, words) in keys.as_chunks::<4>().0.iter().zip(words.as_chunks::<4>().0) {
+                for word in 0..4 {
+                    sum = simd.dot(sum, simd.splat(words[word]), simd.load(&keys[word]));
+                }
+            }
+            let (sum, last) = (simd.floats(sum), (position - index * PAGE) as u32);
+            for slot in 0..PAGE {
+                scores[slot] = if slot as u32 <= last { sum[slot] } else { f32::MIN };
+                largest[slot] = rows::larger(largest[slot], scores[slot]);
+            }
+        }
+
+        let (largest, scale) = (rows::reduce(largest, rows::larger), (query.len() as f32).sqrt().recip());
+        let mut totals = [0.0; PAGE];
+        for (scores, weights) in self.scores[..pages.len()].iter().zip(&mut self.weights) {
+            let mut exponentials = [0.0; PAGE];
+            for slot in 0..PAGE {
+                // Exactly 0 for empty slots, so that what an earlier game left there cannot tip a result.
+                let exponential = rows::exp((scores[slot] - largest) * scale);
+                exponentials[slot] = if scores[slot] == f32::MIN { 0.0 } else { exponential };
+            }
+            rows::add(&mut totals, &exponentials);
+            rows::narrow::<S::Element>(bytemuck::cast_slice_mut(&mut weights.0), &exponentials);
+        }
+
+        let share = rows::reduce(totals, |a, b| a + b).recip();
+        for (strip, output) in output.chunks_mut(LANES).enumerate() {
+            let mut mixed = [0.0; LANES];
+            for (&page, weights) in pages.iter().zip(&self.weights) {
+                let values = &self.pages[page as usize][place + self.key_lines + strip * Self::STRIP_LINES..];
+                let mut sum = S::Vector::zeroed();
+                for (line, &weight) in values[..Self::STRIP_LINES].iter().zip(&weights.0) {
+                    sum = simd.dot(sum, simd.splat(weight), simd.load(line));
+                }
+                rows::add(&mut mixed, &simd.floats(sum));
+            }
+            let mixed = mixed.map(|value| S::Element::narrow(value * share));
+            for (output, mixed) in output.as_chunks_mut::<8>().0.iter_mut().zip(mixed.as_chunks::<8>().0) {
+                *output = *mixed;
+            }
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! The few vector operations that the kernels are written in, for each instruction set.
+
+use std::{fmt, marker::PhantomData};
+
+use bytemuck::{Pod, Zeroable};
+
+pub(super) const LANES: usize = 16;
+
+/// A cache line: 16 words, each one f32 or two bf16.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub(super) struct Line(pub [u32; LANES]);
+
+/// A number as the operands of products hold it.
+pub(super) trait Element: Pod + Send + Sync {
+    const PER_WORD: usize = 4 / size_of::<Self>();
+    const PER_LINE: usize = LANES * Self::PER_WORD;
+
+    fn narrow(value: f32) -> Self;
+    fn word_product(a: u32, b: u32) -> f32;
+}
+
+impl Element for f32 {
+    #[inline(always)]
+    fn narrow(value: f32) -> f32 {
+        value
+    }
+
+    #[inline(always)]
+    fn word_product(a: u32, b: u32) -> f32 {
+        f32::from_bits(a) * f32::from_bits(b)
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub(super) struct Bf16(u16);
+
+impl Element for Bf16 {
+    /// Rounds to nearest, with no branch so that loops of it vectorise.
+    #[inline(always)]
+    fn narrow(value: f32) -> Bf16 {
+        Bf16((value.to_bits().wrapping_add(0x8000) >> 16) as u16)
+    }
+
+    #[inline(always)]
+    fn word_product(a: u32, b: u32) -> f32 {
+        f32::word_product(a << 16, b << 16) + f32::word_product(a & 0xffff_0000, b & 0xffff_0000)
+    }
+}
+
+/// Holding a value of such a type proves that the processor has its instructions.
+pub(super) trait Simd: Copy + Send + Sync + 'static {
+    type Element: Element;
+    type Vector: Pod;
+    /// Whether there are registers for a tile of a product four vectors wide.
+    const WIDE: bool = false;
+
+    /// Adds to each lane of `sum` the product of that word of `a` and of `b`.
+    fn dot(self, sum: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// Runs `work`, which must be inlined, compiled for these instructions.
+    fn vectorised<R>(self, work: impl FnOnce() -> R) -> R;
+
+    #[inline(always)]
+    fn load(self, line: &Line) -> Self::Vector {
+        bytemuck::cast(line.0)
+    }
+
+    #[inline(always)]
+    fn splat(self, word: u32) -> Self::Vector {
+        bytemuck::cast([word; LANES])
+    }
+
+    #[inline(always)]
+    fn floats(self, vector: Self::Vector) -> [f32; LANES] {
+        bytemuck::cast(vector)
+    }
+}
+
+/// Whatever the compiler makes of plain loops: NEON on Arm.
+#[derive(Clone, Copy)]
+pub(super) struct Plain<E>(pub PhantomData<E>);
+
+impl<E: Element> Simd for Plain<E> {
+    type Element = E;
+    type Vector = [u32; LANES];
+
+    #[inline(always)]
+    fn dot(self, mut sum: [u32; LANES], a: [u32; LANES], b: [u32; LANES]) -> [u32; LANES] {
+        for lane in 0..LANES {
+            sum[lane] = (f32::from_bits(sum[lane]) + E::word_product(a[lane], b[lane])).to_bits();
+        }
+        sum
+    }
+
+    fn vectorised<R>(self, work: impl FnOnce() -> R) -> R {
+        work()
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+pub(super) mod x86 {
+    use std::arch::x86_64::*;
+
+    use super::{Bf16, Simd};
+
+    macro_rules! instruction_set {
+        ($name:ident, [$($feature:tt),+], $element:ty, $vector:ty, $wide:literal, |$sum:ident, $a:ident, $b:ident| $dot:expr) => {
+            #[derive(Clone, Copy)]
+            pub struct $name(());
+
+            impl $name {
+                pub fn detect() -> Option<$name> {
+                    ($(is_x86_feature_detected!($feature))&&+).then_some($name(()))
+                }
+            }
+
+            impl Simd for $name {
+                type Element = $element;
+                type Vector = $vector;
+                const WIDE: bool = $wide;
+
+                #[inline(always)]
+                fn dot(self, $sum: $vector, $a: $vector, $b: $vector) -> $vector {
+                    // SAFETY: `self` comes only from `detect`, which found these instructions.
+                    unsafe { $dot }
+                }
+
+                #[inline(always)]
+                fn vectorised<R>(self, work: impl FnOnce() -> R) -> R {
+                    $(#[target_feature(enable = $feature)])+
+                    fn compiled<R>(work: impl FnOnce() -> R) -> R {
+                        work()
+                    }
+                    // SAFETY: as above.
+                    unsafe { compiled(work) }
+                }
+            }
+        };
+    }
+
+    instruction_set!(Avx2, ["avx2", "fma"], f32, [__m256; 2], false, |sum, a, b| {
+        [_mm256_fmadd_ps(a[0], b[0], sum[0]), _mm256_fmadd_ps(a[1], b[1], sum[1])]
+    });
+    instruction_set!(Avx512, ["avx512f", "avx512bw", "avx512vl"], f32, __m512, true, |sum, a, b| {
+        _mm512_fmadd_ps(a, b, sum)
+    });
+    instruction_set!(
+        Avx512Bf16,
+        ["avx512f", "avx512bw", "avx512vl", "avx512bf16"],
+        Bf16,
+        __m512,
+        true,
+        |sum, a, b| {
+            _mm512_dpbf16_ps(
+                sum,
+                std::mem::transmute::<__m512, __m512bh>(a),
+                std::mem::transmute::<__m512, __m512bh>(b),
+            )
+        }
+    );
+}
+
+/// The most that the CPU kernels may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum InstructionSet {
+    Plain,
+    Avx2,
+    Avx512,
+    Avx512Bf16,
+}
+
+impl InstructionSet {
+    pub const ALL: [InstructionSet; 4] =
+        [InstructionSet::Plain, InstructionSet::Avx2, InstructionSet::Avx512, InstructionSet::Avx512Bf16];
+
+    pub fn best() -> InstructionSet {
+        #[cfg(target_arch = "x86_64")]
+        {
+            let found = [
+                true,
+                x86::Avx2::detect().is_some(),
+                x86::Avx512::detect().is_some(),
+                x86::Avx512Bf16::detect().is_some(),
+            ];
+            InstructionSet::ALL[found.iter().rposition(|&found| found).unwrap_or(0)]
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        InstructionSet::Plain
+    }
+
+    pub(crate) fn has_bf16(self) -> bool {
+        self == InstructionSet::Avx512Bf16
+    }
+}
+
+impl fmt::Display for InstructionSet {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(["portable", "AVX2", "AVX-512", "AVX-512 with bf16"][*self as usize])
+    }
+}

@@ -1,0 +1,53 @@
+//! Inference on an NVIDIA GPU: cuBLAS for products, and `kernels.cu` for the rest. Each session has a
+//! stream of its own, so one thread's move generation overlaps another's step.
+#![allow(unsafe_code)]
+
+mod driver;
+mod kernels;
+mod memory;
+mod program;
+
+use std::sync::Arc;
+
+use cudarc::driver::CudaContext;
+pub(crate) use driver::{context, count, has_bf16, load_libraries};
+use herd_checkpoint::{Checkpoint, Precision, Shape, Weights};
+
+use self::{
+    kernels::{CudaKernels, CudaPart},
+    program::Program,
+};
+use crate::{
+    ModelError,
+    forward::{Loaded, Step, Stepper},
+};
+
+struct CudaModel {
+    context: Arc<CudaContext>,
+    program: Arc<Program>,
+    shape: Shape,
+    precision: Precision,
+    weights: Arc<Weights<CudaPart>>,
+}
+
+impl Loaded for CudaModel {
+    fn stepper(&self) -> Result<Box<dyn Step>, ModelError> {
+        let kernels =
+            CudaKernels::new(self.context.new_stream()?, self.program.clone(), self.shape, self.precision)?;
+        Ok(Box::new(Stepper { kernels, weights: self.weights.clone(), shape: self.shape }))
+    }
+}
+
+pub(crate) fn load(
+    checkpoint: &Checkpoint,
+    ordinal: usize,
+    precision: Precision,
+) -> Result<Box<dyn Loaded>, ModelError> {
+    let (context, shape) = (context(ordinal)?, checkpoint.config().shape);
+    let program = Program::compile(&context, &shape, precision)?;
+    let stream = context.new_stream()?;
+    let weights =
+        Weights::try_build(checkpoint.config(), |part| CudaPart::new(&stream, checkpoint, part, precision))?;
+    stream.synchronize()?;
+    Ok(Box::new(CudaModel { context, program, shape, precision, weights: Arc::new(weights) }))
+}

@@ -1,0 +1,191 @@
+//! The plain forward pass over whole sequences, on LibTorch.
+
+use herd_checkpoint::{
+    Bags, Block, Config, FeedForward, Norm, NormPlace, Precision, Shape, VALUE_OUTPUTS, Weights,
+};
+use tch::{Kind, Tensor};
+
+use crate::rope;
+
+/// Equally long sequences, and the tokens at which moves are wanted.
+#[derive(Debug, Default)]
+pub struct Sequences {
+    pub length: usize,
+    /// A sequence after another. Short ones are filled up with empty bags.
+    pub tokens: Bags,
+    /// Places in `tokens`.
+    pub wanted: Vec<i64>,
+    /// The legal moves at each wanted token in turn.
+    pub choices: Bags,
+    /// How many of those each has.
+    pub choice_counts: Vec<i64>,
+}
+
+/// One row for each wanted token.
+pub struct Logits {
+    /// Of its legal moves, filled up with minus infinity.
+    pub moves: Tensor,
+    /// Of a loss, a draw and a win.
+    pub values: Tensor,
+}
+
+struct Parameter {
+    weight: Tensor,
+    bias: Option<Tensor>,
+}
+
+pub struct Decoder {
+    weights: Weights<Parameter>,
+    shape: Shape,
+    /// Of matrix products. The residual stream and the norms stay in f32.
+    kind: Kind,
+    device: tch::Device,
+}
+
+impl Decoder {
+    /// `parameters` is every tensor in one, in the order of [`Config::tensors`]. Gradients flow back to it.
+    pub fn new(config: &Config, parameters: &Tensor, precision: Precision) -> Decoder {
+        let sizes: Vec<i64> =
+            config.tensors().iter().map(|(_, sides)| sides.iter().product::<usize>() as i64).collect();
+        let mut pieces = parameters.split_with_sizes(sizes, 0).into_iter();
+        let weights = Weights::build(config, |part| {
+            let mut tensors = part.tensors().zip(&mut pieces).map(|((_, sides), piece)| {
+                piece.view(sides.iter().map(|&side| side as i64).collect::<Vec<_>>().as_slice())
+            });
+            Parameter { weight: tensors.next().expect("every part has a weight"), bias: tensors.next() }
+        });
+        let kind = if precision == Precision::Bf16 { Kind::BFloat16 } else { Kind::Float };
+        Decoder { weights, shape: config.shape, kind, device: parameters.device() }
+    }
+
+    pub fn forward(&self, input: &Sequences) -> Logits {
+        let (length, width) = (input.length as i64, self.shape.width as i64);
+        let starts =
+            self.indices(bytemuck::cast_slice::<u32, i32>(&input.tokens.ends)).constant_pad_nd([1, 0]);
+        let rows = self.rows(&input.tokens);
+        let (mut stream, ..) = Tensor::embedding_bag(
+            &self.weights.embedding.weight,
+            &rows,
+            &starts,
+            false,
+            0,
+            false,
+            None::<Tensor>,
+            true,
+        );
+        stream = stream.view([-1, length, width]);
+        if let Some(positions) = &self.weights.positions {
+            stream = stream + positions.weight.narrow(0, 0, length);
+        }
+        let rotation = rope::table(&self.shape).map(|table| {
+            let table =
+                Tensor::from_slice(&table).view([self.shape.context as i64, 1, -1]).narrow(0, 0, length);
+            let halves = table.to(self.device).to_kind(self.kind).chunk(2, -1);
+            [Tensor::cat(&[&halves[0], &halves[0]], -1), Tensor::cat(&[&-&halves[1], &halves[1]], -1)]
+        });
+        for block in &self.weights.blocks {
+            stream =
+                self.residual(stream, &block.attention_norm, |x| self.attention(block, x, rotation.as_ref()));
+            stream = self.residual(stream, &block.feed_forward_norm, |x| self.feed_forward(block, x));
+        }
+        let mut output = stream.view([-1, width]).index_select(0, &self.indices(&input.wanted));
+        if let Some(norm) = &self.weights.final_norm {
+            output = self.norm(norm, &output, self.shape.norm);
+        }
+        self.logits(input, &self.linear(&self.weights.head, &output).to_kind(Kind::Float))
+    }
+
+    /// Sums each move's outputs, and lays the moves out a position a row.
+    fn logits(&self, input: &Sequences, outputs: &Tensor) -> Logits {
+        let positions = input.wanted.len() as i64;
+        let most = input.choice_counts.iter().copied().max().unwrap_or(0);
+        let bag = (input.choices.rows.len() / input.choices.len()) as i64;
+        // One gather serves both heads, because each costs a whole matrix of gradients.
+        let mut picks = vec![0i16; (positions * (most * bag + VALUE_OUTPUTS as i64)) as usize];
+        let mut rows: &[i16] = bytemuck::cast_slice(&input.choices.rows);
+        for (row, &count) in picks.chunks_mut((most * bag) as usize + VALUE_OUTPUTS).zip(&input.choice_counts)
+        {
+            let (values, moves) = row.split_at_mut(VALUE_OUTPUTS);
+            values.iter_mut().zip(0..).for_each(|(pick, output)| *pick = output);
+            let own = rows.split_off(..(count * bag) as usize).expect("as many bags as counted");
+            moves[..own.len()].copy_from_slice(own);
+        }
+        let picked = outputs.gather(1, &self.indices(&picks).view([positions, -1]), false);
+        let [values, moves] = &picked.split_with_sizes([VALUE_OUTPUTS as i64, most * bag], 1)[..] else {
+            unreachable!()
+        };
+        let moves = moves.view([positions, most, bag]).sum_dim_intlist(-1, false, None);
+        let absent = Tensor::arange(most, (Kind::Int64, self.device))
+            .ge_tensor(&self.indices(&input.choice_counts).unsqueeze(1));
+        Logits { moves: moves.masked_fill(&absent, f64::NEG_INFINITY), values: values.shallow_clone() }
+    }
+
+    fn indices<T: tch::kind::Element>(&self, values: &[T]) -> Tensor {
+        Tensor::from_slice(values).to(self.device).to_kind(Kind::Int64)
+    }
+
+    fn rows(&self, bags: &Bags) -> Tensor {
+        self.indices(bytemuck::cast_slice::<u16, i16>(&bags.rows))
+    }
+
+    fn residual(&self, stream: Tensor, norm: &Parameter, layer: impl FnOnce(&Tensor) -> Tensor) -> Tensor {
+        match self.shape.norm_place {
+            NormPlace::Pre => layer(&self.norm(norm, &stream, self.shape.norm)) + stream,
+            NormPlace::Post => self.norm(norm, &(layer(&stream) + stream), self.shape.norm),
+        }
+    }
+
+    fn norm(&self, norm: &Parameter, x: &Tensor, kind: Norm) -> Tensor {
+        let (size, epsilon) = (norm.weight.size(), f64::from(self.shape.norm_epsilon));
+        match kind {
+            Norm::Rms => x.rms_norm(size, Some(&norm.weight), epsilon),
+            Norm::Layer => x.layer_norm(size, Some(&norm.weight), norm.bias.as_ref(), epsilon, false),
+        }
+    }
+
+    fn linear(&self, layer: &Parameter, x: &Tensor) -> Tensor {
+        let bias = layer.bias.as_ref().map(|bias| bias.to_kind(self.kind));
+        x.to_kind(self.kind).linear(&layer.weight.to_kind(self.kind), bias)
+    }
+
+    fn attention(&self, block: &Block<Parameter>, x: &Tensor, rotation: Option<&[Tensor; 2]>) -> Tensor {
+        let (heads, kv_heads) = (self.shape.heads as i64, self.shape.kv_heads() as i64);
+        let head_width = self.shape.head_width() as i64;
+        let all_heads = self.linear(&block.qkv, x).unflatten(-1, [heads + 2 * kv_heads, head_width]);
+        let qkv = all_heads.split_with_sizes([heads, kv_heads, kv_heads], 2);
+        let [queries, keys] = [0, 1].map(|index| {
+            let mut x = qkv[index].shallow_clone();
+            if let Some(norms) = &block.qk_norms {
+                x = self.norm(&norms[index], &x.to_kind(Kind::Float), Norm::Rms).to_kind(self.kind);
+            }
+            if let Some([cosines, signed_sines]) = rotation {
+                x = (&x * cosines).addcmul(&x.roll([head_width / 2], [-1]), signed_sines);
+            }
+            x.transpose(1, 2)
+        });
+        let values = qkv[2].transpose(1, 2);
+        let mixed = Tensor::scaled_dot_product_attention(
+            &queries,
+            &keys,
+            &values,
+            None::<Tensor>,
+            0.0,
+            true,
+            None,
+            heads != kv_heads,
+        );
+        self.linear(&block.attention_out, &mixed.transpose(1, 2).flatten(2, 3))
+    }
+
+    fn feed_forward(&self, block: &Block<Parameter>, x: &Tensor) -> Tensor {
+        let inner = self.linear(&block.up, x);
+        let active = match self.shape.feed_forward {
+            FeedForward::Relu => inner.relu(),
+            FeedForward::Swiglu => {
+                let halves = inner.chunk(2, -1);
+                halves[0].silu() * &halves[1]
+            }
+        };
+        self.linear(&block.down, &active)
+    }
+}

@@ -1,0 +1,13 @@
+#[derive(Debug, thiserror::Error)]
+pub enum ModelError {
+    #[error("unknown device {0:?}: write auto, cpu, cuda or cuda:N")]
+    UnknownDevice(String),
+    #[error("CUDA is not available: {0}")]
+    NoCuda(String),
+    #[error("the GPU failed: {0}")]
+    Cuda(String),
+    #[error("the model's output is not finite: its weights are damaged or have diverged")]
+    NotFinite,
+    #[error(transparent)]
+    Config(#[from] herd_checkpoint::ConfigError),
+}

@@ -1,0 +1,169 @@
+//! A player as users write it: `KIND[:NAME][,KEY=VALUE]...`.
+
+use std::{fmt, ops::RangeInclusive, str::FromStr};
+
+use herd_checkpoint::Precision;
+
+use crate::{Sampling, engine::EngineSpec};
+
+const DEFAULT_DEPTH: u8 = 3;
+const DEFAULT_NODES: u64 = 10_000;
+const MAX_LENGTH: usize = 4096;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PlayerSpec {
+    Random,
+    Greedy,
+    AlphaBeta { depth: u8 },
+    Model(ModelSpec),
+    Engine(EngineSpec),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ModelSpec {
+    /// `NAME`, `NAME@TAG` or a path.
+    pub model: String,
+    pub sampling: Sampling,
+    /// The fastest that the device has, when left out.
+    pub precision: Option<Precision>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct SpecError(String);
+
+impl PlayerSpec {
+    /// Whether it plays the same game every time from the same opening.
+    pub fn is_deterministic(&self) -> bool {
+        match self {
+            PlayerSpec::Random | PlayerSpec::Greedy | PlayerSpec::AlphaBeta { .. } => false,
+            PlayerSpec::Model(model) => model.sampling.is_deterministic(),
+            // Engines weaken themselves by making random errors.
+            PlayerSpec::Engine(engine) => {
+                let weakens = |name: &str| {
+                    ["Skill Level", "UCI_LimitStrength"].iter().any(|known| known.eq_ignore_ascii_case(name))
+                };
+                engine.movetime.is_none() && !engine.options.iter().any(|(name, _)| weakens(name))
+            }
+        }
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<(), SpecError> {
+        match (&mut *self, key) {
+            (PlayerSpec::AlphaBeta { depth }, "depth") => *depth = number(key, value, 1..=8)?,
+            (PlayerSpec::Model(model), "temperature") => {
+                model.sampling.temperature = Some(number(key, value, 0.0..=100.0)?)
+            }
+            (PlayerSpec::Model(model), "top-k") => {
+                model.sampling.top_k = Some(number(key, value, 1..=10_000)?)
+            }
+            (PlayerSpec::Model(model), "precision") => {
+                model.precision = Some(value.parse().map_err(refusal)?)
+            }
+            (PlayerSpec::Engine(engine), "nodes") => {
+                engine.nodes = Some(number(key, value, 1..=1_000_000_000_000)?)
+            }
+            (PlayerSpec::Engine(engine), "depth") => engine.depth = Some(number(key, value, 1..=240)?),
+            (PlayerSpec::Engine(engine), "movetime") => {
+                engine.movetime = Some(number(key, value, 1..=3_600_000)?)
+            }
+            (PlayerSpec::Engine(engine), _) if key.starts_with("option.") => {
+                engine.options.push((key["option.".len()..].to_owned(), value.to_owned()));
+            }
+            (player, _) => {
+                let known = match player {
+                    PlayerSpec::Random | PlayerSpec::Greedy => "no settings",
+                    PlayerSpec::AlphaBeta { .. } => "depth",
+                    PlayerSpec::Model(_) => "temperature, top-k and precision",
+                    PlayerSpec::Engine(_) => "nodes, depth, movetime and option.NAME",
+                };
+                return Err(SpecError(format!("unknown setting {key:?}: this player takes {known}")));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn refusal(cause: impl ToString) -> SpecError {
+    SpecError(cause.to_string())
+}
+
+fn number<T: FromStr + PartialOrd + fmt::Display>(
+    key: &str,
+    value: &str,
+    range: RangeInclusive<T>,
+) -> Result<T, SpecError> {
+    (value.parse().ok().filter(|number| range.contains(number))).ok_or_else(|| {
+        SpecError(format!("{key} is {value:?}, not a number from {} to {}", range.start(), range.end()))
+    })
+}
+
+impl FromStr for PlayerSpec {
+    type Err = SpecError;
+
+    fn from_str(text: &str) -> Result<Self, SpecError> {
+        if text.len() > MAX_LENGTH || text.contains(char::is_control) {
+            return Err(SpecError(format!("a player is one line of at most {MAX_LENGTH} bytes")));
+        }
+        let (kind, rest) = text.split_once([':', ',']).unwrap_or((text, ""));
+        let mut fields = rest.split(',').map(str::trim).filter(|field| !field.is_empty());
+        let mut name =
+            || fields.next().map(str::to_owned).ok_or_else(|| SpecError(format!("write {kind}:NAME")));
+        let mut player = match kind.trim() {
+            "random" => PlayerSpec::Random,
+            "greedy" => PlayerSpec::Greedy,
+            "alphabeta" => PlayerSpec::AlphaBeta { depth: DEFAULT_DEPTH },
+            "model" => PlayerSpec::Model(ModelSpec { model: name()?, ..ModelSpec::default() }),
+            "engine" => PlayerSpec::Engine(EngineSpec { name: name()?, ..EngineSpec::default() }),
+            _ => {
+                return Err(SpecError(format!(
+                    "unknown player {kind:?}: write random, greedy, alphabeta, model:{kind} or engine:{kind}"
+                )));
+            }
+        };
+        let mut keys = Vec::new();
+        for field in fields {
+            let (key, value) =
+                field.split_once('=').ok_or_else(|| SpecError(format!("write {field:?} as KEY=VALUE")))?;
+            if keys.contains(&key.trim()) {
+                return Err(SpecError(format!("{key} is set twice")));
+            }
+            keys.push(key.trim());
+            player.set(key.trim(), value.trim())?;
+        }
+        if let PlayerSpec::Engine(engine) = &mut player {
+            if (engine.nodes, engine.depth, engine.movetime) == (None, None, None) {
+                engine.nodes = Some(DEFAULT_NODES);
+            }
+            engine.check().map_err(refusal)?;
+        }
+        Ok(player)
+    }
+}
+
+/// With defaults spelt out. It parses back to the same player.
+impl fmt::Display for PlayerSpec {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fn setting(f: &mut fmt::Formatter, key: &str, value: Option<impl fmt::Display>) -> fmt::Result {
+            value.map_or(Ok(()), |value| write!(f, ",{key}={value}"))
+        }
+        match self {
+            PlayerSpec::Random => f.write_str("random"),
+            PlayerSpec::Greedy => f.write_str("greedy"),
+            PlayerSpec::AlphaBeta { depth } => write!(f, "alphabeta:depth={depth}"),
+            PlayerSpec::Model(model) => {
+                write!(f, "model:{}", model.model)?;
+                setting(f, "temperature", model.sampling.temperature)?;
+                setting(f, "top-k", model.sampling.top_k)?;
+                setting(f, "precision", model.precision)
+            }
+            PlayerSpec::Engine(engine) => {
+                write!(f, "engine:{}", engine.name)?;
+                setting(f, "nodes", engine.nodes)?;
+                setting(f, "depth", engine.depth)?;
+                setting(f, "movetime", engine.movetime)?;
+                engine.options.iter().try_for_each(|(key, value)| write!(f, ",option.{key}={value}"))
+            }
+        }
+    }
+}
