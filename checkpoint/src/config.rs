@@ -167,11 +167,11 @@ impl Shape {
         }
         require("layers", self.layers as f64, (1..=256).contains(&self.layers), "from 1 to 256")?;
         let splits = self.heads > 0
-            && self.width % self.heads == 0
-            && self.head_width() % 8 == 0
+            && self.width.is_multiple_of(self.heads)
+            && self.head_width().is_multiple_of(8)
             && self.head_width() <= 128;
         require("heads", self.heads as f64, splits, "such that width / heads is a multiple of 8 up to 128")?;
-        let groups = self.kv_heads() > 0 && self.heads % self.kv_heads() == 0;
+        let groups = self.heads.is_multiple_of(self.kv_heads());
         require("kv_heads", self.kv_heads() as f64, groups, "a divisor of heads")?;
         for (field, value) in [("norm_epsilon", self.norm_epsilon), ("rope_theta", self.rope_theta)] {
             require(field, value.into(), value > 0.0 && value.is_finite(), "positive")?;
@@ -189,7 +189,8 @@ impl fmt::Display for Family {
 }
 
 /// What matrix products are computed in. Sums and stored weights are always f32.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Precision {
     F32,
     Bf16,

@@ -57,7 +57,12 @@ impl FromStr for Device {
         let ordinal = match text {
             "cpu" => return Ok(Device::cpu()),
             "auto" if cuda::count().unwrap_or(0) == 0 => return Ok(Device::cpu()),
-            "auto" | "cuda" => 0,
+            "auto" => {
+                let warn =
+                    |cause: &ModelError| tracing::warn!("using the CPU although there is a GPU: {cause}");
+                return Ok("cuda".parse().inspect_err(warn).unwrap_or(Device::cpu()));
+            }
+            "cuda" => 0,
             _ => (text.strip_prefix("cuda:").and_then(|number| number.parse().ok()))
                 .ok_or_else(|| ModelError::UnknownDevice(text.to_owned()))?,
         };

@@ -13,6 +13,6 @@ pub use adjudication::{Adjudication, Adjudicator, DrawRule, ResignRule};
 pub use alphabeta::alphabeta;
 pub use builtin::{greedy, random};
 pub use openings::level_opening;
-pub use sampling::Sampling;
+pub use sampling::{Sampling, most_probable};
 pub use spec::{ModelSpec, PlayerSpec, SpecError};
 pub use streams::{GameRng, Stream, stream};

@@ -40,3 +40,8 @@ impl Sampling {
         weighted.iter().find(|&&(_, so_far)| drawn < so_far).map_or(best, |&(index, _)| index)
     }
 }
+
+/// The index of the largest logit, and of the first among equals.
+pub fn most_probable(logits: &[f32]) -> usize {
+    (1..logits.len()).fold(0, |best, index| if logits[index] > logits[best] { index } else { best })
+}

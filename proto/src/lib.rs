@@ -1,1 +1,26 @@
-//! The gRPC contract and its client
+//! The gRPC contract, and the client that everything but the orchestrator talks through.
+
+mod client;
+mod games;
+mod jobs;
+mod outcome;
+mod publisher;
+
+pub use client::{CHUNK_BYTES, Client, ClientError, Rpc, content_hash};
+pub use games::{pack_moves, start_fen, start_from, unpack_moves};
+pub use jobs::{MAX_GAMES, MAX_PLIES};
+pub use outcome::GameOutcome;
+pub use publisher::Publisher;
+
+/// Generated from `herd.proto`.
+#[allow(clippy::all)]
+pub mod wire {
+    tonic::include_proto!("herd.v1");
+}
+
+/// Processes that differ in this refuse each other.
+pub const PROTOCOL: &str = "1";
+pub const PROTOCOL_HEADER: &str = "herd-protocol";
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The largest message, above tonic's default so that a registry of many checkpoints fits.
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;

@@ -1,0 +1,67 @@
+//! Turns `--openings` into the book that a job's workers fetch.
+
+use std::{collections::HashSet, path::PathBuf};
+
+use anyhow::{Result, bail};
+use herd_players::{Stream, stream};
+use herd_proto::{
+    Client, content_hash, pack_moves, start_fen,
+    wire::{Book, BookChoice, Opening},
+};
+use herd_records::Record;
+use herd_rules::{Game, Position, Referee};
+use prost::Message;
+use rand::seq::SliceRandom;
+
+use crate::{games::Games, output};
+
+pub struct UploadedBook {
+    pub choice: BookChoice,
+    /// The same for the same openings, whatever the seed.
+    pub digest: String,
+}
+
+/// The game's first plies, stopping short of any position that is already decided. Also its last position's key.
+fn opening(record: Record, plies: usize) -> Option<(u64, Opening)> {
+    let mut referee = Referee::new(record.start);
+    let (mut playable, mut key) = (referee.verdict().is_none().then_some(0)?, referee.board().key());
+    for &next in record.moves.iter().take(plies) {
+        referee.play_unchecked(next);
+        if referee.verdict().is_some() {
+            break;
+        }
+        (playable, key) = (playable + 1, referee.board().key());
+    }
+    Some((key, Opening { fen: start_fen(referee.start()), moves: pack_moves(&record.moves[..playable]) }))
+}
+
+/// Draws up to `wanted` distinct openings without replacement, in an order that follows from the seed.
+pub async fn upload(
+    client: &Client,
+    files: &[PathBuf],
+    game: Game,
+    plies: usize,
+    wanted: u64,
+    seed: u64,
+) -> Result<UploadedBook> {
+    let (mut games, mut book, mut seen, mut decided) =
+        (Games::open(files, game), Book::default(), HashSet::new(), 0);
+    for record in games.by_ref() {
+        match opening(record?, plies) {
+            // Two roads to one position are one opening: their games would be alike.
+            Some((key, opening)) => book.openings.extend(seen.insert(key).then_some(opening)),
+            None => decided += 1,
+        }
+    }
+    let decided =
+        if decided > 0 { format!(", {decided} left out as already decided") } else { String::new() };
+    output::note(format!("openings: {}, {} distinct{decided}", games.summary(), book.openings.len()));
+    if book.openings.is_empty() {
+        bail!("there is no opening to play from");
+    }
+    let digest = content_hash(&book.encode_to_vec());
+    book.openings.shuffle(&mut stream(seed, Stream::Book));
+    book.openings.truncate(wanted as usize);
+    let hash = client.upload(book.encode_to_vec().into()).await?;
+    Ok(UploadedBook { choice: BookChoice { hash, size: book.openings.len() as u64 }, digest })
+}

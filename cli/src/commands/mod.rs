@@ -1,0 +1,157 @@
+//! The subcommands, and the arguments that they share.
+
+mod convert;
+#[cfg(feature = "models")]
+mod demo;
+mod jobs;
+mod matches;
+mod models;
+mod rules;
+#[cfg(feature = "models")]
+mod score;
+mod series;
+mod servers;
+mod stats;
+#[cfg(feature = "models")]
+mod train;
+mod worker;
+
+use std::{fmt::Display, path::PathBuf, process::ExitCode, str::FromStr};
+
+use anyhow::Result;
+use herd_rules::Game;
+use serde_json::Value;
+pub use worker::WorkerArgs;
+
+use crate::{Usage, embedded, output};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "For every command")]
+pub struct Common {
+    /// Where the embedded cluster keeps its models and jobs [default: the platform's data folder].
+    #[arg(long, global = true, env = "HERD_HOME", value_name = "DIR")]
+    pub home: Option<PathBuf>,
+    /// An orchestrator to use instead of the embedded cluster. Its token goes in HERD_TOKEN.
+    #[arg(long, global = true, env = "HERD_CLUSTER", value_name = "URL")]
+    cluster: Option<String>,
+    /// xiangqi or chess [default: the model's game, else xiangqi].
+    #[arg(long, global = true)]
+    pub game: Option<Game>,
+    /// Print the result as one JSON object.
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl Common {
+    pub fn cluster(&self) -> Option<&str> {
+        self.cluster.as_deref().filter(|address| !address.is_empty())
+    }
+
+    /// Prints a command's result in the form asked for.
+    pub fn print(&self, json: impl FnOnce() -> Value, text: impl FnOnce() -> String) -> Result<ExitCode> {
+        output::print(if self.json { json().to_string() } else { text() })?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Train a model on recorded games, publishing checkpoints as it goes.
+    #[cfg(feature = "models")]
+    Train(train::TrainArgs),
+    /// Play two players against each other, and rate the first.
+    Match(matches::MatchArgs),
+    /// Find the node count at which an engine is level with a player.
+    Ladder(series::LadderArgs),
+    /// Play several players against each other, and rate them all.
+    Tournament(series::TournamentArgs),
+    /// Have one player play both sides, and write the games.
+    Selfplay(matches::SelfplayArgs),
+    /// List jobs, or wait for, cancel, resume or delete one.
+    Jobs(jobs::JobsArgs),
+    /// Break a job's results down by colour, ending and length, or export its games.
+    Report(jobs::ReportArgs),
+    /// List the workers.
+    Workers,
+    /// List models, or import, export or tag one.
+    Models(models::ModelsArgs),
+    /// Measure a model's accuracy and perplexity on recorded games.
+    #[cfg(feature = "models")]
+    Score(score::ScoreArgs),
+    /// Show a model's probability for each legal move.
+    #[cfg(feature = "models")]
+    Predict(score::PredictArgs),
+    /// Rewrite game files in another notation.
+    Convert(convert::ConvertArgs),
+    /// Give the referee's verdict on a game.
+    Judge(rules::GameArgs),
+    /// Count the sequences of legal moves to a depth.
+    Perft(rules::PerftArgs),
+    /// Work out Elo and tests of significance from counts.
+    Stats(stats::StatsArgs),
+    /// Train a small model, and rate each checkpoint against `random`.
+    #[cfg(feature = "models")]
+    Demo(demo::DemoArgs),
+    /// Keep the embedded cluster running, in the foreground.
+    Up(servers::UpArgs),
+    /// Run an orchestrator.
+    Orchestrator(servers::OrchestratorArgs),
+    /// Run a worker for the orchestrator at --cluster.
+    Worker(WorkerArgs),
+    #[command(hide = true)]
+    EmbeddedHost(embedded::HostArgs),
+}
+
+impl Command {
+    pub fn is_server(&self) -> bool {
+        matches!(self, Command::Orchestrator(_) | Command::Worker(_) | Command::EmbeddedHost(_))
+    }
+
+    pub async fn run(self, common: &Common) -> Result<ExitCode> {
+        match self {
+            #[cfg(feature = "models")]
+            Command::Train(args) => train::train(args, common).await,
+            Command::Match(args) => matches::play_match(args, common).await,
+            Command::Ladder(args) => series::ladder(args, common).await,
+            Command::Tournament(args) => series::tournament(args, common).await,
+            Command::Selfplay(args) => matches::selfplay(args, common).await,
+            Command::Jobs(args) => jobs::jobs(args, common).await,
+            Command::Report(args) => jobs::report(args, common).await,
+            Command::Workers => worker::list(common).await,
+            Command::Models(args) => models::models(args, common).await,
+            #[cfg(feature = "models")]
+            Command::Score(args) => score::score(args, common).await,
+            #[cfg(feature = "models")]
+            Command::Predict(args) => score::predict(args, common).await,
+            Command::Convert(args) => convert::convert(args, common),
+            Command::Judge(args) => rules::judge(args, common),
+            Command::Perft(args) => rules::perft(args, common),
+            Command::Stats(args) => stats::stats(args, common),
+            #[cfg(feature = "models")]
+            Command::Demo(args) => demo::demo(args, common).await,
+            Command::Up(args) => servers::up(args, common).await,
+            Command::Orchestrator(args) => servers::orchestrator(args, common).await,
+            Command::Worker(args) => worker::work(args, common).await,
+            Command::EmbeddedHost(args) => embedded::host(args, common).await,
+        }
+    }
+}
+
+/// Parses exactly `N` numbers with commas between them.
+pub fn numbers<T: FromStr<Err: Display>, const N: usize>(text: &str) -> Result<[T; N], String> {
+    let parse = |field: &str| field.trim().parse().map_err(|cause| format!("{field:?}: {cause}"));
+    let numbers: Vec<T> = text.trim_matches(['[', ']']).split(',').map(parse).collect::<Result<_, _>>()?;
+    numbers
+        .try_into()
+        .map_err(|found: Vec<T>| format!("give {N} numbers with commas between them, not {}", found.len()))
+}
+
+/// A group of arguments from these words, its defaults and the environment.
+pub fn parse_alone<T: clap::Args + clap::FromArgMatches>(words: &[&str]) -> Result<T> {
+    let matches =
+        T::augment_args(clap::Command::new("herd").no_binary_name(true)).try_get_matches_from(words);
+    let parsed = matches.and_then(|matches| T::from_arg_matches(&matches));
+    Ok(parsed.map_err(|cause| {
+        Usage(cause.to_string().lines().next().unwrap_or_default().replace("error: ", ""))
+    })?)
+}

@@ -1,0 +1,104 @@
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use herd_proto::{
+    Publisher, rpc,
+    wire::{Empty, Model, ModelInfo, Reference, Tag},
+};
+use serde_json::{Value, json};
+
+use super::Common;
+use crate::{
+    cluster::Cluster,
+    models,
+    output::{or_dash, table},
+};
+
+#[derive(clap::Args)]
+pub struct ModelsArgs {
+    #[command(subcommand)]
+    action: Option<ModelAction>,
+}
+
+#[derive(clap::Subcommand)]
+enum ModelAction {
+    /// Publish a checkpoint's folder under a new name.
+    Import {
+        path: PathBuf,
+        #[arg(long)]
+        name: String,
+    },
+    /// Write a checkpoint as a folder with config.json and model.safetensors.
+    Export { model: String, dir: PathBuf },
+    /// Point a tag at a checkpoint.
+    Tag { model: String, tag: String },
+}
+
+pub async fn models(args: ModelsArgs, common: &Common) -> Result<ExitCode> {
+    let announce = |info: ModelInfo, what: String| {
+        common.print(
+            || json!({ "model": info.label(), "hash": info.hash }),
+            || format!("{} {what}", info.label()),
+        )
+    };
+    match args.action {
+        None => {
+            let cluster = Cluster::connect(common).await?;
+            list(&rpc!(cluster.client, list_models, Empty {}).await?.models, common)
+        }
+        Some(ModelAction::Import { path, name }) => {
+            let (checkpoint, cluster) = (models::load_folder(&path)?, Cluster::connect(common).await?);
+            let publisher = Publisher::claim(&cluster.client, &name).await?;
+            let published = publisher.publish(&checkpoint, Vec::new()).await;
+            publisher.release().await;
+            announce(published?, "is published".into())
+        }
+        Some(ModelAction::Export { model, dir }) => {
+            models::fetch(common, &model).await?.save(&dir)?;
+            common.print(
+                || json!({ "model": model, "path": dir.to_string_lossy() }),
+                || format!("{model} is in {}", dir.display()),
+            )
+        }
+        Some(ModelAction::Tag { model, tag }) => {
+            let cluster = Cluster::connect(common).await?;
+            let info = rpc!(cluster.client, resolve, Reference { text: model }).await?;
+            rpc!(cluster.client, set_tag, Tag { model: info.label(), tag: tag.clone() }).await?;
+            announce(info, format!("is tagged {tag}"))
+        }
+    }
+}
+
+fn list(models: &[Model], common: &Common) -> Result<ExitCode> {
+    let tags = |model: &Model, info: &ModelInfo| -> Vec<String> {
+        model.tags.iter().filter(|&(_, &step)| step == info.step).map(|(tag, _)| tag.clone()).collect()
+    };
+    let json = |model: &Model| {
+        let checkpoint = |info: &ModelInfo| {
+            json!({
+                "model": info.label(), "step": info.step, "hash": info.hash, "tags": tags(model, info), "game": info.game,
+                "family": info.family, "parameters": info.parameters, "validation_loss": info.validation_loss,
+            })
+        };
+        json!({ "name": model.name, "tags": model.tags, "checkpoints": Value::from_iter(model.checkpoints.iter().map(checkpoint)) })
+    };
+    let row = |(model, info): (&Model, &ModelInfo)| {
+        let loss = or_dash(info.validation_loss.map(|loss| format!("{loss:.4}")));
+        let (game, family) = (info.game.clone(), info.family.clone());
+        vec![
+            info.label(),
+            info.short_hash().into(),
+            game,
+            family,
+            info.parameters.to_string(),
+            loss,
+            tags(model, info).join(", "),
+        ]
+    };
+    let rows =
+        models.iter().flat_map(|model| model.checkpoints.iter().map(move |info| (model, info))).map(row);
+    common.print(
+        || json!({ "models": Value::from_iter(models.iter().map(json)) }),
+        || table(&["Model", "Hash", "Game", "Family", ">Parameters", ">Validation loss", "Tags"], rows),
+    )
+}

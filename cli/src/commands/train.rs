@@ -1,0 +1,242 @@
+use std::{
+    fs,
+    num::NonZeroU16,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use herd_checkpoint::{Config, Preset};
+use herd_model::Device;
+use herd_proto::{Client, Publisher, wire::ModelInfo};
+use herd_rules::Game;
+use herd_trainer::{Budget, Corpus, Recipe, Run, Snapshot, Summary};
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use super::{Common, worker::threads_or_cores};
+use crate::{
+    Usage,
+    cluster::{self, Cluster},
+    games::Games,
+    output::{self, Progress, percent},
+    signals,
+};
+
+const USUAL_EPOCHS: f64 = 4.0;
+
+#[derive(clap::Args)]
+pub struct TrainArgs {
+    /// Game files or folders.
+    #[arg(required = true)]
+    pub data: Vec<PathBuf>,
+    /// The model's name, which must be new.
+    #[arg(long)]
+    name: String,
+    /// sighted-tiny, sighted-small or sighted-base [default: sighted-tiny].
+    #[arg(long, value_parser = Preset::named)]
+    preset: Option<Preset>,
+    /// A preset with changes, as TOML.
+    #[arg(long, value_name = "FILE", conflicts_with = "preset")]
+    config: Option<PathBuf>,
+    /// Train for this long.
+    #[arg(long, group = "budget", value_parser = positive)]
+    minutes: Option<f64>,
+    /// Train for this many steps.
+    #[arg(long, group = "budget", value_parser = clap::value_parser!(u64).range(1..))]
+    steps: Option<u64>,
+    /// Train for this many passes over the games [default: 4].
+    #[arg(long, group = "budget", value_parser = positive)]
+    epochs: Option<f64>,
+    /// auto, cpu or cuda:N. Several share each batch.
+    #[arg(long, alias = "device", env = "HERD_DEVICE", value_delimiter = ',', default_value = "auto")]
+    devices: Vec<String>,
+    /// [default: one for each core]
+    #[arg(long, env = "HERD_THREADS")]
+    threads: Option<NonZeroU16>,
+    /// Decides the first weights and the order of the games.
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// How many checkpoints to publish, evenly spaced.
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    checkpoints: u32,
+}
+
+pub fn positive(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|number| (1e-6..=1e7).contains(number))
+        .ok_or_else(|| "give a positive number".into())
+}
+
+pub async fn train(args: TrainArgs, common: &Common) -> Result<ExitCode> {
+    let run = args.run(common.game.unwrap_or_default())?;
+    let cluster = Cluster::connect(common).await?;
+    let (summary, model) = args.publish_run(run, &cluster.client, common, |_, _| {}).await?;
+    let (at, accuracy) = (summary.progress, summary.validation_accuracy);
+    let json = || {
+        json!({
+            "model": model.label(), "hash": model.hash, "parameters": model.parameters, "steps": at.steps, "positions": at.positions,
+            "seconds": at.seconds, "validation_loss": summary.validation_loss, "validation_accuracy": accuracy,
+        })
+    };
+    let text = || {
+        format!(
+            "{}: {} positions in {:.0} s{}",
+            model.label(),
+            at.positions,
+            at.seconds,
+            validation(&model, accuracy)
+        )
+    };
+    common.print(json, text)?;
+    Ok(signals::status(at.share >= 1.0))
+}
+
+fn validation(model: &ModelInfo, accuracy: Option<f64>) -> String {
+    let both = model.validation_loss.zip(accuracy);
+    both.map(|(loss, accuracy)| format!(", validation loss {loss:.4}, accuracy {}", percent(accuracy)))
+        .unwrap_or_default()
+}
+
+impl TrainArgs {
+    /// Everything that can be checked before any data is read.
+    pub fn run(&self, game: Game) -> Result<Run> {
+        let read = |path: &Path| Ok::<_, anyhow::Error>(Recipe::from_toml(&fs::read_to_string(path)?)?);
+        let recipe = match &self.config {
+            Some(path) => read(path).with_context(|| path.display().to_string())?,
+            None => self.preset.unwrap_or(Preset::ALL[0]).into(),
+        };
+        let budget = (self.minutes.map(|minutes| Budget::Time(Duration::from_secs_f64(minutes * 60.0))))
+            .or(self.steps.map(Budget::Steps))
+            .unwrap_or(Budget::Epochs(self.epochs.unwrap_or(USUAL_EPOCHS)));
+        let file_name =
+            |path: &PathBuf| path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned();
+        Ok(Run {
+            config: Config::new(game, recipe.family, recipe.shape)?,
+            recipe,
+            budget,
+            devices: self.devices.iter().map(|device| parse_device(device)).collect::<Result<_>>()?,
+            threads: threads_or_cores(self.threads),
+            seed: self.seed,
+            checkpoints: self.checkpoints,
+            data: self.data.iter().map(file_name).collect(),
+        })
+    }
+
+    /// Trains under a claim on the name. `on_publish` hears of each checkpoint and its validation accuracy.
+    pub async fn publish_run(
+        &self,
+        run: Run,
+        client: &Client,
+        common: &Common,
+        on_publish: impl FnMut(&ModelInfo, Option<f64>),
+    ) -> Result<(Summary, ModelInfo)> {
+        let publisher = Publisher::claim(client, &self.name).await?;
+        let trained = self.train(run, &publisher, common, on_publish).await;
+        publisher.release().await;
+        trained
+    }
+
+    async fn train(
+        &self,
+        run: Run,
+        publisher: &Publisher,
+        common: &Common,
+        mut on_publish: impl FnMut(&ModelInfo, Option<f64>),
+    ) -> Result<(Summary, ModelInfo)> {
+        let (files, game) = (self.data.clone(), run.config.game);
+        let corpus = tokio::select! {
+            corpus = tokio::task::spawn_blocking(move || read_corpus(&files, game)) => corpus??,
+            _ = signals::stop() => bail!("stopped before training began"),
+        };
+        let devices: Vec<String> =
+            run.devices.iter().map(|device| device.describe()).collect::<Result<_, _>>()?;
+        output::note(format!("training {} parameters on {}", run.config.parameters(), devices.join(" and ")));
+
+        let (stop, (sender, mut snapshots)) =
+            (Arc::new(AtomicBool::new(false)), mpsc::unbounded_channel::<Snapshot>());
+        let (stopper, signal) = (stop.clone(), signals::stop());
+        tokio::spawn(async move {
+            signal.await;
+            stopper.store(true, Ordering::Relaxed);
+        });
+        let training = tokio::task::spawn_blocking(move || {
+            let mut bar = Progress::new();
+            let show = |at: herd_trainer::Progress| {
+                let message = format!(
+                    "step {}, loss {:.3}, {:.0} positions/s",
+                    at.steps,
+                    at.loss,
+                    at.positions as f64 / at.seconds
+                );
+                bar.show(at.share, at.seconds * (1.0 - at.share) / at.share, message);
+            };
+            run.train(corpus, &stop, show, |snapshot| drop(sender.send(snapshot)))
+        });
+
+        let mut last = None;
+        while let Some(mut snapshot) = snapshots.recv().await {
+            // After an outage, only the newest of those that have piled up is worth another wait.
+            while matches!(last, Some(Err(_))) && !snapshots.is_empty() {
+                snapshot = snapshots.recv().await.unwrap_or(snapshot);
+            }
+            let published = publisher
+                .publish(&snapshot.checkpoint, Vec::from_iter(snapshot.is_best.then(|| "best".into())))
+                .await;
+            match &published {
+                Ok(model) => {
+                    output::note(format!(
+                        "published {}{}",
+                        model.label(),
+                        validation(model, snapshot.validation_accuracy)
+                    ));
+                    on_publish(model, snapshot.validation_accuracy);
+                }
+                Err(cause) => output::note(format!("a checkpoint was not published: {cause}")),
+            }
+            last = Some(published.map_err(|_| snapshot.checkpoint));
+        }
+        let summary = training.await??;
+        match last.context("training made no checkpoint")? {
+            Ok(model) => Ok((summary, model)),
+            Err(checkpoint) => {
+                let name = format!("{}-{}-{:08x}", self.name, summary.progress.steps, rand::random::<u32>());
+                let folder = cluster::home(common)?.join("unpublished").join(name);
+                checkpoint.save(&folder)?;
+                bail!(
+                    "the last checkpoint is in {} instead: `herd models import` publishes it",
+                    folder.display()
+                )
+            }
+        }
+    }
+}
+
+pub fn parse_device(text: &str) -> Result<Device> {
+    text.trim().parse().map_err(|cause| match cause {
+        herd_model::ModelError::UnknownDevice(_) => Usage(cause.to_string()).into(),
+        other => anyhow::Error::from(other),
+    })
+}
+
+fn read_corpus(files: &[PathBuf], game: Game) -> Result<Corpus> {
+    let (mut games, mut corpus) = (Games::open(files, game), Corpus::default());
+    games.try_for_each(|record| record.map(|record| corpus.add(record)))?;
+    let lengths = corpus.lengths();
+    let empty = games.read - corpus.duplicates() - lengths.len();
+    output::note(format!("{}, {} duplicates, {empty} with no moves", games.summary(), corpus.duplicates()));
+    if let Some(last) = lengths.len().checked_sub(1) {
+        let [least, low, median, high, most] = [0, 1, 5, 9, 10].map(|tenths| lengths[last * tenths / 10]);
+        let positions: usize = lengths.iter().sum();
+        output::note(format!(
+            "{positions} positions; plies a game: least {least}, 10% {low}, median {median}, 90% {high}, most {most}"
+        ));
+    }
+    Ok(corpus)
+}

@@ -1,0 +1,136 @@
+//! `herd worker` and `herd workers`.
+
+use std::{num::NonZeroU16, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use futures::TryStreamExt;
+use herd_players::engine::EngineConfig;
+use herd_proto::{
+    rpc,
+    wire::{Empty, Worker},
+};
+use herd_worker::{ModelHost, Settings};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Common;
+use crate::{
+    Usage,
+    cluster::{self, Cluster},
+    output::table,
+    signals,
+};
+
+#[derive(clap::Args, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct WorkerArgs {
+    /// auto, cpu or cuda:N [default: auto].
+    #[arg(long, env = "HERD_DEVICE")]
+    device: Option<String>,
+    /// [default: one for each core]
+    #[arg(long, env = "HERD_THREADS", value_name = "N")]
+    threads: Option<NonZeroU16>,
+    /// What each engine's name runs, as TOML.
+    #[arg(long, env = "HERD_ENGINES", value_name = "FILE")]
+    engines: Option<PathBuf>,
+    /// How many games with an engine may be in flight [default: two for each thread].
+    #[arg(long, env = "HERD_ENGINE_POOL", value_name = "N")]
+    engine_pool: Option<NonZeroU16>,
+    /// How many games of a job each thread steps through a model at once [default: 96 on a CPU, 512 on a GPU].
+    #[arg(long, env = "HERD_BATCH_GAMES", value_name = "N")]
+    batch_games: Option<NonZeroU16>,
+    /// The KV cache's budget [default: 2048 on a CPU, half the free memory on a GPU].
+    #[arg(long, env = "HERD_CACHE_MB", value_name = "MB")]
+    cache_mb: Option<u32>,
+}
+
+pub fn threads_or_cores(threads: Option<NonZeroU16>) -> usize {
+    threads.map(Into::into).or(std::thread::available_parallelism().ok()).map_or(1, |threads| threads.get())
+}
+
+impl WorkerArgs {
+    pub fn from_environment() -> Result<WorkerArgs> {
+        super::parse_alone(&[])
+    }
+
+    pub fn settings(&self) -> Result<Settings> {
+        let threads = threads_or_cores(self.threads);
+        let engine_pool = self.engine_pool.map_or(2 * threads, |pool| pool.get().into());
+        Ok(Settings {
+            threads,
+            models: self.host()?,
+            engines: EngineConfig::load(self.engines.as_deref())?,
+            engine_pool,
+        })
+    }
+
+    #[cfg(feature = "models")]
+    fn host(&self) -> Result<Option<Arc<dyn ModelHost>>> {
+        let device = self.device.as_deref().unwrap_or("auto").parse()?;
+        let (batch_games, cache_bytes) = (
+            self.batch_games.map(|games| games.get().into()),
+            self.cache_mb.map(|size| (size as usize) << 20),
+        );
+        Ok(Some(Arc::new(herd_worker::DeviceHost::new(device, batch_games, cache_bytes)?)))
+    }
+
+    #[cfg(not(feature = "models"))]
+    fn host(&self) -> Result<Option<Arc<dyn ModelHost>>> {
+        match self.device.as_deref() {
+            None | Some("auto" | "cpu") => Ok(None),
+            Some(device) => anyhow::bail!("this herd was built without models, and has no use for {device}"),
+        }
+    }
+}
+
+pub async fn work(args: WorkerArgs, common: &Common) -> Result<ExitCode> {
+    let address =
+        common.cluster().ok_or(Usage("a worker needs --cluster: the address of its orchestrator".into()))?;
+    herd_worker::run(&cluster::remote(common, address)?, args.settings()?, signals::shutdown_token()).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn list(common: &Common) -> Result<ExitCode> {
+    let cluster = Cluster::connect(common).await?;
+    let mut workers: Vec<Worker> = Vec::new();
+    // An embedded worker that has just been started takes a moment to report, and to prove its engines.
+    for _ in 0..200 {
+        let listed = rpc!(cluster.client, list_workers, Empty {}).await?;
+        workers = listed.try_collect().await.map_err(|status| cluster.client.error(status))?;
+        if !cluster.is_embedded() || workers.iter().any(|worker| !worker.proving_engines) {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+    let json = |worker: &Worker| {
+        json!({
+            "id": worker.id, "device": worker.device, "threads": worker.threads, "version": worker.version,
+            "games_per_second": worker.games_per_second, "runs_models": worker.runs_models, "models": worker.models,
+            "engines": Value::from_iter(worker.engines.iter().map(|offer| (offer.name.as_str(), offer.identity.as_str()))),
+            "proving_engines": worker.proving_engines, "broken_engines": worker.broken_engines, "passed_over": worker.passed_over,
+        })
+    };
+    let row = |worker: &Worker| {
+        let engines = worker.engines.iter().map(|offer| offer.name.as_str()).collect::<Vec<_>>().join(", ");
+        let (threads, speed) = (worker.threads.to_string(), format!("{:.1}", worker.games_per_second));
+        vec![worker.id.clone(), worker.device.clone(), threads, speed, worker.models.join(", "), engines]
+    };
+    let remarks = workers.iter().flat_map(|worker| {
+        let broken = worker
+            .broken_engines
+            .iter()
+            .map(|(name, cause)| format!("\n{} does not offer {name}: {cause}", worker.id));
+        broken.chain(
+            worker
+                .passed_over
+                .iter()
+                .map(|(job, reason)| format!("\n{} gets no lease of job {job}: {reason}", worker.id)),
+        )
+    });
+    common.print(
+        || json!({ "workers": Value::from_iter(workers.iter().map(json)) }),
+        || {
+            table(&["Worker", "Device", ">Threads", ">Games/s", "Models", "Engines"], workers.iter().map(row))
+                + &remarks.collect::<String>()
+        },
+    )
+}

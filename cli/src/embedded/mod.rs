@@ -1,0 +1,89 @@
+//! The embedded cluster: a host process with a private Redis, an orchestrator and a worker, shared by all
+//! commands in one home folder. File locks keep the books, because the system drops them when a process dies.
+
+mod attachment;
+mod host;
+
+use std::{
+    fs::{self, File, TryLockError},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+pub use attachment::Attachment;
+pub use host::{HostArgs, host};
+use serde::{Deserialize, Serialize};
+
+use crate::commands::WorkerArgs;
+
+/// How to reach a running host, and what it was started with.
+#[derive(Serialize, Deserialize)]
+pub struct Endpoint {
+    pub address: String,
+    pub token: String,
+    worker: WorkerArgs,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Lock {
+    /// Held by whoever is joining, leaving, or shutting the cluster down.
+    Door,
+    /// Shared by the commands that use the cluster.
+    Clients,
+    /// Held by the host for its life.
+    Host,
+    /// Held by Redis for its life.
+    Redis,
+    /// Shared by each `herd up`.
+    Up,
+}
+
+struct RunFolder(PathBuf);
+
+impl RunFolder {
+    fn of(home: &Path) -> Result<RunFolder> {
+        let path = home.join("run");
+        fs::create_dir_all(&path).with_context(|| path.display().to_string())?;
+        Ok(RunFolder(path))
+    }
+
+    fn endpoint(&self) -> PathBuf {
+        self.0.join("endpoint.json")
+    }
+
+    fn log(&self) -> PathBuf {
+        self.0.join("cluster.log")
+    }
+
+    fn with<T>(&self, lock: Lock, take: impl FnOnce(File) -> std::io::Result<T>) -> Result<T> {
+        let path = self.0.join(format!("{lock:?}.lock").to_lowercase());
+        File::options()
+            .create(true)
+            .append(true)
+            .read(true)
+            .open(&path)
+            .and_then(take)
+            .with_context(|| path.display().to_string())
+    }
+
+    fn hold(&self, lock: Lock) -> Result<File> {
+        self.with(lock, |file| file.lock().map(|()| file))
+    }
+
+    fn share(&self, lock: Lock) -> Result<File> {
+        self.with(lock, |file| file.lock_shared().map(|()| file))
+    }
+
+    /// `None` if anyone else has it.
+    fn try_hold(&self, lock: Lock) -> Result<Option<File>> {
+        self.with(lock, |file| match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(cause),
+        })
+    }
+
+    fn is_held(&self, lock: Lock) -> Result<bool> {
+        Ok(self.try_hold(lock)?.is_none())
+    }
+}

@@ -1,0 +1,211 @@
+//! From a command's arguments to submitted jobs.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::value_parser;
+use herd_players::{ModelSpec, PlayerSpec};
+use herd_proto::{
+    MAX_GAMES, MAX_PLIES, rpc,
+    wire::{
+        Adjudication, Job, JobChange, JobKind, JobSpec, JobState, Player, Sprt, Submission,
+        job_change::Action,
+    },
+};
+use herd_rules::Game;
+
+use crate::{
+    Usage, book,
+    cluster::Cluster,
+    commands::{Common, WorkerArgs, numbers},
+    models, output,
+};
+
+/// What every command that plays games takes.
+#[derive(clap::Args, Clone)]
+pub struct JobArgs {
+    /// How many games, for each pairing.
+    #[arg(long, value_parser = value_parser!(u64).range(1..=MAX_GAMES))]
+    pub games: u64,
+    /// A game that reaches this length is a draw.
+    #[arg(long, default_value_t = 400, value_parser = value_parser!(u32).range(1..=i64::from(MAX_PLIES)))]
+    pub max_plies: u32,
+    /// Games, FENs or EPD to start from [default: level openings from the seed, unless a player is `random`].
+    #[arg(long, value_name = "FILE")]
+    openings: Vec<PathBuf>,
+    /// How much of each game in --openings to use.
+    #[arg(long, default_value_t = 16, requires = "openings")]
+    opening_plies: usize,
+    /// Decides the openings and every random choice [default: a new one].
+    #[arg(long)]
+    pub seed: Option<u64>,
+    /// A side loses once the engines have put it SCORE centipawns behind for MOVES moves.
+    #[arg(long, value_name = "SCORE,MOVES", value_parser = numbers::<u32, 2>)]
+    resign: Option<[u32; 2]>,
+    /// From ply AFTER, a draw once the engines have scored within SCORE centipawns for MOVES moves.
+    #[arg(long, value_name = "SCORE,MOVES,AFTER", value_parser = numbers::<u32, 3>)]
+    draw: Option<[u32; 3]>,
+    /// Jobs with a higher priority go first; equals share the cluster.
+    #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
+    priority: i32,
+    /// The job's id. Submitting it again joins the job that exists.
+    #[arg(long, value_name = "KEY")]
+    id: Option<String>,
+    /// Print the job's id and leave it running. Needs `herd up` or --cluster.
+    #[arg(long)]
+    pub detach: bool,
+    #[command(flatten, next_help_heading = "The embedded cluster's worker")]
+    worker: WorkerArgs,
+}
+
+impl JobArgs {
+    /// With every default.
+    #[cfg(feature = "models")]
+    pub fn for_games(games: u64) -> Result<JobArgs> {
+        crate::commands::parse_alone(&["--games", &games.to_string()])
+    }
+
+    pub async fn connect(&self, common: &Common) -> Result<Cluster> {
+        let cluster = Cluster::connect_with(common, &self.worker).await?;
+        if self.detach && cluster.is_transient() {
+            bail!(Usage(
+                "--detach needs a cluster that stays up: run `herd up` first, or give --cluster".into()
+            ));
+        }
+        Ok(cluster)
+    }
+
+    pub fn require_pairs(&self) -> Result<()> {
+        if !self.games.is_multiple_of(2) {
+            bail!(Usage(format!(
+                "games are played in pairs with colours swapped: make --games {}",
+                self.games + 1
+            )));
+        }
+        Ok(())
+    }
+
+    /// Submits a job for each lineup: a match for two of `players`, self-play for one. All share the openings.
+    pub async fn submit(
+        &self,
+        cluster: &Cluster,
+        game: Option<Game>,
+        players: &[PlayerSpec],
+        lineups: &[Vec<usize>],
+        sprt: Option<Sprt>,
+    ) -> Result<Vec<Job>> {
+        let kind =
+            if lineups.iter().all(|lineup| lineup.len() == 1) { JobKind::SelfPlay } else { JobKind::Match };
+        if (self.resign.is_some() || self.draw.is_some())
+            && !players.iter().any(|player| matches!(player, PlayerSpec::Engine(_)))
+        {
+            bail!(Usage("--resign and --draw go by an engine's score, and no player is an engine".into()));
+        }
+        let mut pinned = Vec::new();
+        for player in players {
+            pinned.push(pin(cluster, player, kind).await?);
+        }
+        let models_game = pinned.iter().find_map(|player| player.model.as_ref()?.game.parse().ok());
+        let game = game.or(models_game).unwrap_or_default();
+        let ([resign_score, resign_moves], [draw_score, draw_moves, draw_after]) =
+            (self.resign.unwrap_or_default(), self.draw.unwrap_or_default());
+        let mut shared = JobSpec {
+            kind: kind.into(),
+            game: game.to_string(),
+            // Short enough to read aloud, and to survive JSON readers that hold numbers as doubles.
+            seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
+            max_plies: self.max_plies,
+            adjudication: Some(Adjudication {
+                resign_score,
+                resign_moves,
+                draw_score,
+                draw_moves,
+                draw_after,
+            }),
+            priority: self.priority,
+            sprt,
+            ..JobSpec::default()
+        };
+        shared.items = self.games / shared.games_per_item();
+        let mut book_digest = None;
+        if !self.openings.is_empty() {
+            let book = book::upload(
+                &cluster.client,
+                &self.openings,
+                game,
+                self.opening_plies,
+                shared.items,
+                shared.seed,
+            )
+            .await?;
+            (shared.book, book_digest) = (Some(book.choice), Some(book.digest));
+        }
+        let settings = serde_json::json!({
+            "game": game, "games": self.games, "max_plies": self.max_plies, "seed": self.seed, "openings": book_digest,
+            "resign": self.resign, "draw": self.draw,
+            "sprt": shared.sprt.as_ref().map(|test| (test.elo0, test.elo1, test.alpha, test.beta, &test.elo_model)),
+        });
+
+        let (id, mut jobs) = (self.id.clone().unwrap_or_else(fresh_id), Vec::new());
+        for (number, lineup) in lineups.iter().enumerate() {
+            let typed = || lineup.iter().map(|&player| &players[player]);
+            let mut spec = JobSpec {
+                players: lineup.iter().map(|&player| pinned[player].clone()).collect(),
+                ..shared.clone()
+            };
+            spec.level_openings = spec.book.is_none() && typed().all(|player| *player != PlayerSpec::Random);
+            let can_only_repeat = typed().all(PlayerSpec::is_deterministic)
+                && !spec.players.iter().any(|player| player.follows_tag);
+            if let Some(size) = spec.recurring_openings().filter(|_| can_only_repeat) {
+                spec.items = size as u64;
+                output::note(format!(
+                    "the book ends after {} games, and these players would only repeat them: stopping there",
+                    spec.games()
+                ));
+            }
+            let request = format!(
+                "{} {settings}",
+                typed().map(ToString::to_string).collect::<Vec<_>>().join(" against ")
+            );
+            let id = if lineups.len() == 1 { id.clone() } else { format!("{id}-{}", number + 1) };
+            let job = rpc!(cluster.client, submit, Submission { id, spec: Some(spec), request }).await?;
+            if job.state() == JobState::Paused {
+                rpc!(
+                    cluster.client,
+                    change_job,
+                    JobChange { id: job.id.clone(), action: Action::Resume.into() }
+                )
+                .await?;
+            }
+            // A series that is joined halfway goes on with the seed that it began with.
+            if let Some(first) = job.spec.as_ref().filter(|_| number == 0 && shared.book.is_none()) {
+                shared.seed = first.seed;
+            }
+            jobs.push(job);
+        }
+        Ok(jobs)
+    }
+}
+
+/// Starts with a letter, so that no spreadsheet or YAML reader takes it for a number.
+fn fresh_id() -> String {
+    format!("j{:09x}", rand::random::<u64>() >> 28)
+}
+
+/// A match plays the checkpoint that a tag names now. Self-play follows the tag.
+async fn pin(cluster: &Cluster, player: &PlayerSpec, kind: JobKind) -> Result<Player> {
+    let PlayerSpec::Model(spec) = player else {
+        return Ok(Player { spec: player.to_string(), ..Player::default() });
+    };
+    let info = models::pin(&cluster.client, &spec.model).await?;
+    let tag = spec.model.split_once('@').map_or("latest", |(_, tag)| tag);
+    let is_fixed =
+        info.name.is_empty() || tag.parse::<u64>().is_ok() || (tag.len() >= 8 && info.hash.starts_with(tag));
+    let follows_tag = kind == JobKind::SelfPlay && !is_fixed;
+    let model = if follows_tag { format!("{}@{tag}", info.name) } else { info.label() };
+    Ok(Player {
+        spec: PlayerSpec::Model(ModelSpec { model, ..spec.clone() }).to_string(),
+        model: Some(info),
+        follows_tag,
+    })
+}

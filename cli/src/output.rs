@@ -1,0 +1,99 @@
+//! Results go to standard output; progress, notes and logs to standard error.
+
+use std::{
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+use comfy_table::{CellAlignment, Table, presets};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use tracing_subscriber::EnvFilter;
+
+/// How often progress is written where there is no terminal to redraw.
+const PLAIN_INTERVAL: Duration = Duration::from_secs(10);
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+pub fn start_logging(is_server: bool) {
+    let filter = EnvFilter::try_from_env("HERD_LOG")
+        .unwrap_or_else(|_| if is_server { "warn,herd=info" } else { "warn" }.into());
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(io::stderr);
+    logs.with_ansi(io::stderr().is_terminal()).init();
+}
+
+/// Files and engines may hold control characters, which must not reach a terminal.
+fn printable(text: impl Display) -> String {
+    text.to_string().replace(|letter: char| letter.is_control() && letter != '\n', " ")
+}
+
+pub fn print(text: impl Display) -> io::Result<()> {
+    BARS.suspend(|| writeln!(io::stdout(), "{}", printable(text)))
+}
+
+pub fn note(text: impl Display) {
+    let _ = BARS.suspend(|| writeln!(io::stderr(), "{}", printable(text)));
+}
+
+/// Columns whose heading starts with `>` are aligned to the right.
+pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table
+        .load_preset(presets::NOTHING)
+        .set_header(headings.iter().map(|heading| heading.trim_start_matches('>')))
+        .add_rows(rows);
+    for (column, heading) in table.column_iter_mut().zip(headings) {
+        column.set_padding((0, 2));
+        column.set_cell_alignment(if heading.starts_with('>') {
+            CellAlignment::Right
+        } else {
+            CellAlignment::Left
+        });
+    }
+    table.trim_fmt()
+}
+
+pub fn percent(share: f64) -> String {
+    if share.is_finite() { format!("{:.1}%", 100.0 * share) } else { "-".into() }
+}
+
+pub fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+/// A bar on a terminal, and an occasional line anywhere else.
+pub struct Progress {
+    bar: ProgressBar,
+    last_line: Instant,
+}
+
+impl Progress {
+    const STEPS: f64 = 10_000.0;
+
+    pub fn new() -> Progress {
+        let style = ProgressStyle::with_template("{bar:24} {wide_msg}").expect("the template is valid");
+        Progress {
+            bar: BARS.add(ProgressBar::new(Self::STEPS as u64).with_style(style)),
+            last_line: Instant::now(),
+        }
+    }
+
+    pub fn show(&mut self, share: f64, seconds_left: f64, message: impl Display) {
+        let left = Duration::try_from_secs_f64(seconds_left)
+            .map(|left| format!(", {:#} left", indicatif::HumanDuration(left)));
+        let line = format!("{:3.0}%  {message}{}", 100.0 * share, left.unwrap_or_default());
+        if !io::stderr().is_terminal() && self.last_line.elapsed() >= PLAIN_INTERVAL {
+            self.last_line = Instant::now();
+            note(&line);
+        }
+        self.bar.set_message(line);
+        self.bar.set_position((share * Self::STEPS) as u64);
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

@@ -1,0 +1,92 @@
+use herd_rules::Ending;
+use herd_stats::wilson;
+use serde_json::{Value, json};
+
+use super::{Report, Tally};
+
+impl Tally {
+    /// Shares of no games are null.
+    pub fn json(&self) -> Value {
+        json!({
+            "games": self.games(),
+            "wins": self.wins,
+            "draws": self.draws,
+            "losses": self.losses,
+            "score": self.score(),
+            "win_rate": self.win_rate(),
+            "win_rate_interval": wilson(self.wins, self.games()),
+            "decisive_win_rate": self.decisive_win_rate(),
+            "decisive_win_rate_interval": wilson(self.wins, self.wins + self.losses),
+        })
+    }
+}
+
+/// The fields of all these objects in one.
+pub fn merged<const N: usize>(objects: [Value; N]) -> Value {
+    let fields = |object| if let Value::Object(fields) = object { fields } else { Default::default() };
+    objects.into_iter().flat_map(fields).collect()
+}
+
+fn breakdown(rows: Vec<(String, Tally)>) -> Value {
+    rows.into_iter().map(|(label, tally)| (label, tally.json())).collect()
+}
+
+impl Report {
+    pub fn json(&self) -> Value {
+        let (job, spec, rating) = (&self.job, &self.spec, self.pairs.rating());
+        let sprt = self.test.as_ref().zip(spec.sprt.as_ref()).map(|(test, settings)| {
+            json!({
+                "llr": test.llr(),
+                "verdict": test.verdict().map(|verdict| verdict.name()),
+                "elo0": settings.elo0,
+                "elo1": settings.elo1,
+                "alpha": settings.alpha,
+                "beta": settings.beta,
+                "elo_model": settings.elo_model,
+                "interval_corrected_for_stopping": false,
+            })
+        });
+        let players = spec.players.iter().map(|player| json!({ "spec": player.spec, "model_hash": player.model.as_ref().map(|model| &model.hash) }));
+        let tests = self.length_tests().into_iter();
+        let (rules, forfeits) = (spec.adjudication_rules(), self.ended_by(Ending::IllegalMove));
+        merged([
+            json!({ "job": job.id, "state": job.state().name(), "message": job.message }),
+            self.total().json(),
+            json!({
+                "games_asked": spec.games(),
+                "games_finished": self.games_done(),
+                "max_plies_draws": self.ended_by(Ending::MaxPlies).draws,
+                "illegal_moves": [forfeits.losses, forfeits.wins],
+                "pentanomial": self.is_match().then(|| self.pairs.pentanomial()),
+                "distinct_games": self.digests.len(),
+                "plies": self.plies(),
+                "seconds": job.seconds,
+                "elo": rating.and_then(|rating| rating.elo),
+                "elo_low": rating.and_then(|rating| rating.elo_low),
+                "elo_high": rating.and_then(|rating| rating.elo_high),
+                "nelo": rating.and_then(|rating| rating.nelo),
+                "los": rating.map(|rating| rating.los),
+                "clustered_by_opening": spec.recurring_openings().is_some(),
+                "sprt": sprt,
+                "by_colour": breakdown(self.by_colour()),
+                "by_ending": breakdown(self.by_ending()),
+                "by_length": breakdown(self.by_length()),
+                "length_tests": Value::from_iter(tests.map(|(bin, against, test)| {
+                    json!({ "bin": bin, "against": against, "odds_ratio": test.odds_ratio, "p": test.p })
+                })),
+            }),
+            json!({
+                "game": spec.game,
+                "players": Value::from_iter(players),
+                "engines": job.engines,
+                "seed": spec.seed,
+                "max_plies": spec.max_plies,
+                "openings": self.openings(),
+                "resign": rules.resign.map(|rule| [rule.score, rule.moves]),
+                "draw": rules.draw.map(|rule| [rule.score, rule.moves, rule.after]),
+                "referee": spec.referee,
+                "version": spec.version,
+            }),
+        ])
+    }
+}

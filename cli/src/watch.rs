@@ -1,0 +1,149 @@
+//! Following jobs to their end, with progress.
+
+use std::{cell::RefCell, time::Duration};
+
+use anyhow::{Result, bail};
+use herd_proto::{
+    Client, ClientError, rpc,
+    wire::{Job, JobChange, JobState, WatchRequest, job_change::Action},
+};
+
+use crate::{
+    cluster::Cluster,
+    output::{self, Progress, percent},
+    report::Report,
+    signals::{self, Stop},
+};
+
+/// What a command's end does to the jobs that it follows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stake {
+    /// Ctrl-C cancels them. On a transient cluster they pause if the command goes.
+    Owner,
+    Onlooker,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Until {
+    Stopped { pause_on_leave: bool },
+    CaughtUp,
+}
+
+/// The job as it stands.
+pub async fn snapshot(client: &Client, job: Job) -> Result<Report> {
+    let report = RefCell::new(Report::new(job)?);
+    read(client, &report, Until::CaughtUp).await?;
+    Ok(report.into_inner())
+}
+
+/// Returns when every job has stopped, or with the results so far on a signal.
+pub async fn follow(cluster: &Cluster, jobs: Vec<Job>, stake: Stake) -> Result<Vec<Report>> {
+    let reports: Vec<RefCell<Report>> =
+        jobs.into_iter().map(|job| Ok(Report::new(job)?.into())).collect::<Result<_>>()?;
+    let is_sole_user = stake == Stake::Owner && cluster.is_transient();
+    // An embedded cluster that has died does not come back.
+    let patient = if cluster.is_embedded() {
+        cluster.client.clone()
+    } else {
+        cluster.client.with_patience(Duration::MAX)
+    };
+    let reading =
+        reports.iter().map(|report| read(&patient, report, Until::Stopped { pause_on_leave: is_sole_user }));
+    let mut reading = Box::pin(futures::future::try_join_all(reading));
+    let (stop, stuck) = tokio::select! {
+        read = &mut reading => (read.map(|_| None)?, None),
+        stuck = show_progress(&reports, is_sole_user) => (None, Some(stuck)),
+        stop = signals::stop() => (Some(stop), None),
+    };
+    if stuck.is_some() || (stop, stake) == (Some(Stop::Interrupt), Stake::Owner) {
+        let ids: Vec<String> = reports.iter().map(|report| report.borrow().job.id.clone()).collect();
+        for id in ids {
+            rpc!(cluster.client, change_job, JobChange { id, action: Action::Cancel.into() }).await?;
+        }
+        if let Some(reason) = stuck {
+            bail!(reason);
+        }
+        (&mut reading).await?;
+    }
+    drop(reading);
+    let reports: Vec<Report> = reports.into_iter().map(RefCell::into_inner).collect();
+    for job in reports.iter().map(|report| &report.job) {
+        match job.state() {
+            JobState::Done => {}
+            JobState::Running if !is_sole_user => {
+                output::note(format!("job {0} goes on: `herd jobs wait {0}` follows it", job.id))
+            }
+            JobState::Failed => output::note(format!(
+                "error: job {0} failed: {1}\n`herd jobs resume {0}` tries again",
+                job.id, job.message
+            )),
+            _ => output::note(format!(
+                "job {0} is not finished: `herd jobs resume {0}` goes on with it",
+                job.id
+            )),
+        }
+    }
+    Ok(reports)
+}
+
+async fn read(client: &Client, report: &RefCell<Report>, until: Until) -> Result<(), ClientError> {
+    let pause_on_leave = until == Until::Stopped { pause_on_leave: true };
+    loop {
+        let (id, from_item) = (report.borrow().job.id.clone(), report.borrow().items_read);
+        let mut updates =
+            rpc!(client, watch, WatchRequest { id: id.clone(), from_item, pause_on_leave }).await?;
+        let failure = loop {
+            match updates.message().await {
+                Ok(Some(progress)) => {
+                    let caught_up = !progress.more;
+                    report.borrow_mut().update(progress);
+                    if caught_up && until == Until::CaughtUp {
+                        return Ok(());
+                    }
+                }
+                Ok(None) => break None,
+                Err(status) => break Some(client.error(status)),
+            }
+        };
+        let state = report.borrow().job.state();
+        match failure {
+            // Another command that had joined the job has gone, and this one still wants it.
+            None if pause_on_leave && state == JobState::Paused => {
+                rpc!(client, change_job, JobChange { id, action: Action::Resume.into() }).await?;
+            }
+            None => return Ok(()),
+            Some(ClientError::Away { .. }) => tokio::time::sleep(Duration::from_millis(300)).await,
+            Some(refusal) => return Err(refusal),
+        }
+    }
+}
+
+/// Returns only with `give_up`, when a job waits for a worker that will never come.
+async fn show_progress(reports: &[RefCell<Report>], give_up: bool) -> String {
+    let (mut progress, mut told) = (Progress::new(), String::new());
+    loop {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        let reports: Vec<_> = reports.iter().map(RefCell::borrow).collect();
+        let running =
+            || reports.iter().map(|report| &report.job).filter(|job| job.state() == JobState::Running);
+        if let Some(job) = running().find(|job| job.stuck || !(job.message.is_empty() || give_up)) {
+            if give_up {
+                return job.message.clone();
+            }
+            if told != job.message {
+                output::note(format!("job {} is waiting: {}", job.id, job.message));
+                told = job.message.clone();
+            }
+        }
+        let done: u64 = reports.iter().map(|report| report.games_done()).sum();
+        let all: u64 = reports.iter().map(|report| report.spec.games()).sum();
+        let rate = done as f64 / reports.iter().map(|report| report.job.seconds).fold(0.001, f64::max);
+        let mut message = format!("{done} of {all} games, {rate:.0} games/s");
+        if let [report] = &reports[..] {
+            message += &format!(", score {}", percent(report.total().score()));
+            message +=
+                &report.test.as_ref().map(|test| format!(", LLR {:.2}", test.llr())).unwrap_or_default();
+        }
+        progress.show(done as f64 / all as f64, (all - done) as f64 / rate, message);
+    }
+}

@@ -1,0 +1,175 @@
+use std::{
+    error::Error,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use tonic::{
+    Code, Request, Response, Status,
+    metadata::{Ascii, MetadataValue},
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::{Channel, Endpoint},
+};
+
+use crate::{
+    MAX_MESSAGE_BYTES, PROTOCOL, PROTOCOL_HEADER,
+    wire::{Blob, Chunk, herd_client::HerdClient},
+};
+
+pub const CHUNK_BYTES: usize = 1 << 20;
+/// Long enough for an orchestrator to restart, short enough for a mistyped address.
+const USUAL_PATIENCE: Duration = Duration::from_secs(5);
+
+pub fn content_hash(bytes: &[u8]) -> String {
+    blake3::hash(bytes).to_hex().to_string()
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("{0:?} is not a cluster's address: write one like http://127.0.0.1:7070")]
+    Address(String),
+    #[error("HERD_TOKEN may hold only printable ASCII")]
+    Token,
+    #[error("the cluster at {address} is not answering: {cause}")]
+    Away { address: String, cause: String },
+    #[error("{}", .0.message())]
+    Refused(Box<Status>),
+}
+
+impl ClientError {
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, ClientError::Refused(status) if status.code() == Code::NotFound)
+    }
+}
+
+#[derive(Clone)]
+pub struct Credentials(MetadataValue<Ascii>);
+
+impl Interceptor for Credentials {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        request.metadata_mut().insert("authorization", self.0.clone());
+        request.metadata_mut().insert(PROTOCOL_HEADER, MetadataValue::from_static(PROTOCOL));
+        Ok(request)
+    }
+}
+
+pub type Rpc = HerdClient<InterceptedService<Channel, Credentials>>;
+
+/// A connection to an orchestrator that is made on first use, and made again when it breaks.
+#[derive(Clone)]
+pub struct Client {
+    rpc: Rpc,
+    address: String,
+    patience: Duration,
+}
+
+impl Client {
+    /// `http://` may be left out. Needs a tokio runtime.
+    pub fn new(address: &str, token: &str) -> Result<Client, ClientError> {
+        let url = if address.contains("://") { address.to_owned() } else { format!("http://{address}") };
+        let endpoint = (Endpoint::from_shared(url.clone()).ok())
+            .filter(|endpoint| endpoint.uri().scheme_str() == Some("http") && !url.contains('@'))
+            .ok_or_else(|| ClientError::Address(address.rsplit('@').next().unwrap_or_default().to_owned()))?
+            .connect_timeout(Duration::from_secs(5))
+            // Without these, a call to a pod that has gone would hang.
+            .http2_keep_alive_interval(Duration::from_secs(5))
+            .keep_alive_timeout(Duration::from_secs(15));
+        let mut bearer: MetadataValue<Ascii> =
+            format!("Bearer {token}").parse().map_err(|_| ClientError::Token)?;
+        bearer.set_sensitive(true);
+        let rpc = HerdClient::with_interceptor(endpoint.connect_lazy(), Credentials(bearer));
+        Ok(Client {
+            rpc: rpc.max_decoding_message_size(MAX_MESSAGE_BYTES),
+            address: url,
+            patience: USUAL_PATIENCE,
+        })
+    }
+
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// The same connection, retrying for this long before it gives up.
+    pub fn with_patience(&self, patience: Duration) -> Client {
+        Client { patience, ..self.clone() }
+    }
+
+    /// Makes a call with a copy of `request`, again and again while the cluster is away.
+    pub async fn call<R: Clone, T, F>(&self, request: R, call: impl Fn(Rpc, R) -> F) -> Result<T, ClientError>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        let (mut first_failure, mut pause) = (None, Duration::from_millis(20));
+        loop {
+            let failure = match call(self.rpc.clone(), request.clone()).await {
+                Ok(response) => return Ok(response.into_inner()),
+                Err(status) => self.error(status),
+            };
+            let waited = first_failure.get_or_insert_with(Instant::now).elapsed();
+            if !matches!(failure, ClientError::Away { .. }) || waited >= self.patience {
+                return Err(failure);
+            }
+            if pause >= Duration::from_secs(1) && self.patience > USUAL_PATIENCE && waited.as_secs() % 30 < 2
+            {
+                tracing::warn!("{failure}; still trying");
+            }
+            // Jitter keeps a thousand workers from coming back in the same instant.
+            tokio::time::sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
+            pause = (pause * 2).min(Duration::from_secs(1));
+        }
+    }
+
+    /// Sorts a call's or a stream's failure into one that may pass and one that will not.
+    pub fn error(&self, status: Status) -> ClientError {
+        let root = std::iter::successors(status.source(), |&cause| cause.source()).last();
+        let passing = matches!(
+            status.code(),
+            Code::Unavailable | Code::Cancelled | Code::DeadlineExceeded | Code::Aborted
+        );
+        match root {
+            None if !passing => ClientError::Refused(Box::new(status)),
+            _ => ClientError::Away {
+                address: self.address.clone(),
+                cause: root.map_or_else(|| status.message().to_owned(), ToString::to_string),
+            },
+        }
+    }
+
+    /// Stores a blob, and returns its hash.
+    pub async fn upload(&self, blob: Bytes) -> Result<String, ClientError> {
+        let hash = content_hash(&blob);
+        let header = Chunk { hash: hash.clone(), data: Bytes::new() };
+        let pieces =
+            blob.chunks(CHUNK_BYTES).map(|piece| Chunk { hash: String::new(), data: blob.slice_ref(piece) });
+        let chunks: Vec<Chunk> = std::iter::once(header).chain(pieces).collect();
+        self.call(chunks, |mut rpc, chunks| async move { rpc.upload(tokio_stream::iter(chunks)).await })
+            .await?;
+        Ok(hash)
+    }
+
+    /// Fetches a blob, and checks it against its hash.
+    pub async fn download(&self, hash: &str) -> Result<Vec<u8>, ClientError> {
+        self.call(hash.to_owned(), |mut rpc, hash| async move {
+            let (mut chunks, mut blob) =
+                (rpc.download(Blob { hash: hash.clone() }).await?.into_inner(), Vec::new());
+            while let Some(chunk) = chunks.message().await? {
+                blob.extend_from_slice(&chunk.data);
+            }
+            if content_hash(&blob) != hash {
+                return Err(Status::data_loss(format!(
+                    "the stored object {hash} is damaged: it does not match its hash"
+                )));
+            }
+            Ok(Response::new(blob))
+        })
+        .await
+    }
+}
+
+/// Calls a method of the service through [`Client::call`].
+#[macro_export]
+macro_rules! rpc {
+    ($client:expr, $method:ident, $request:expr) => {
+        $client.call($request, |mut rpc, request| async move { rpc.$method(request).await })
+    };
+}

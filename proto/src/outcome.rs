@@ -1,0 +1,48 @@
+use herd_rules::{Side, Verdict};
+
+use crate::wire::PlayedGame;
+
+/// All that Redis keeps of a game: its verdict, a spare byte, its length and a digest, low bytes first.
+/// Bytes that are still zero mean that it has not been counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GameOutcome {
+    pub verdict: Verdict,
+    pub plies: u16,
+    /// Of the start and the moves.
+    pub digest: u64,
+}
+
+impl GameOutcome {
+    pub const BYTES: usize = 12;
+
+    pub fn of(game: &PlayedGame) -> Option<GameOutcome> {
+        use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+        Some(GameOutcome {
+            verdict: Verdict::from_byte(game.verdict.try_into().ok()?)?,
+            plies: (game.moves.len() / 2).try_into().ok()?,
+            digest: xxh3_64_with_seed(&game.moves, xxh3_64(game.fen.as_bytes())),
+        })
+    }
+
+    pub fn to_bytes(self) -> [u8; Self::BYTES] {
+        let mut bytes = [self.verdict.to_byte(), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+        bytes[2..4].copy_from_slice(&self.plies.to_le_bytes());
+        bytes[4..].copy_from_slice(&self.digest.to_le_bytes());
+        bytes
+    }
+
+    pub fn from_bytes(&[verdict, _, low, high, digest @ ..]: &[u8; Self::BYTES]) -> Option<GameOutcome> {
+        let (plies, digest) = (u16::from_le_bytes([low, high]), u64::from_le_bytes(digest));
+        Some(GameOutcome { verdict: Verdict::from_byte(verdict)?, plies, digest })
+    }
+
+    /// The games in these bytes, up to the first that has not been counted.
+    pub fn read_all(bytes: &[u8]) -> impl Iterator<Item = GameOutcome> {
+        bytes.as_chunks().0.iter().map_while(GameOutcome::from_bytes)
+    }
+
+    /// What a match's first player scored in a pair, in half points.
+    pub fn pair_score(pair: &[GameOutcome; 2]) -> usize {
+        pair.iter().zip(Side::BOTH).map(|(game, side)| game.verdict.outcome.half_points(side)).sum()
+    }
+}

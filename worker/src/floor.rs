@@ -1,0 +1,102 @@
+//! What the coordinator and the lanes share: games to play, and word of those that have ended.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc, Mutex, MutexGuard, OnceLock,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
+};
+
+use herd_players::engine::Engines;
+use herd_proto::wire::PlayedGame;
+use tokio::sync::Notify;
+
+use crate::plan::{Pace, Plan};
+
+/// A lease that this worker holds.
+pub(crate) struct Hold {
+    pub id: u64,
+    pub attempt: u64,
+    pub revoked: AtomicBool,
+}
+
+/// One game to play.
+#[derive(Clone)]
+pub(crate) struct Assignment {
+    pub hold: Arc<Hold>,
+    /// Among all the job's games.
+    pub number: u64,
+    pub failures: u8,
+}
+
+/// A fault of the machinery. It is never scored.
+pub(crate) struct Failure {
+    pub cause: String,
+    /// Playing the game again cannot help.
+    pub permanent: bool,
+}
+
+impl Failure {
+    pub fn permanent(cause: String) -> Failure {
+        Failure { cause, permanent: true }
+    }
+}
+
+pub(crate) type Report = (Assignment, Result<PlayedGame, Failure>);
+
+/// A job's games that no lane has begun.
+#[derive(Default)]
+pub(crate) struct Backlog {
+    pub games: Mutex<VecDeque<Assignment>>,
+    /// The coordinator wants to hear when fewer than this are left.
+    pub low_water: AtomicUsize,
+}
+
+#[derive(Clone)]
+pub(crate) struct OpenJob {
+    pub plan: Arc<Plan>,
+    pub backlog: Arc<Backlog>,
+}
+
+pub(crate) struct Floor {
+    pub lanes: usize,
+    pub batch_games: usize,
+    pub cache_bytes_per_lane: usize,
+    pub engine_pool: usize,
+    pub engines: OnceLock<Engines>,
+    pub jobs: Mutex<Arc<[OpenJob]>>,
+    pub reports: Mutex<Vec<Report>>,
+    /// Calls the coordinator, which otherwise looks a few times a second.
+    pub attention: Notify,
+    pub stopping: AtomicBool,
+}
+
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics under these locks")
+}
+
+impl Floor {
+    /// How many games of one job a lane has in flight at most.
+    pub fn games_per_lane(&self, pace: Pace) -> usize {
+        match pace {
+            Pace::Instant => 32,
+            Pace::Search => 2,
+            Pace::Model => self.batch_games,
+            Pace::Engine => self.engine_pool,
+        }
+    }
+
+    pub fn games_at_once(&self, pace: Pace) -> usize {
+        self.games_per_lane(pace) * if pace == Pace::Engine { 1 } else { self.lanes }
+    }
+
+    pub fn take(&self, backlog: &Backlog) -> Option<Assignment> {
+        let mut games = locked(&backlog.games);
+        let next = games.pop_front()?;
+        if games.len() + 1 == backlog.low_water.load(Ordering::Relaxed) {
+            self.attention.notify_one();
+        }
+        Some(next)
+    }
+}

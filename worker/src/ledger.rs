@@ -1,0 +1,181 @@
+//! The books of one job on this worker: its leases, its half-played items, and what waits to be committed.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use herd_proto::{
+    CHUNK_BYTES,
+    wire::{Item, Items, JobSpec, Lease, PlayedGame},
+};
+use prost::Message;
+
+use crate::{
+    floor::{Assignment, Backlog, Floor, Hold, locked},
+    plan::Plan,
+};
+
+/// Each commit is an object in the store and two syncs, so they are not made game by game.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(400);
+/// A lease is about this much work.
+const LEASE_SECONDS: f64 = 0.5;
+/// With this much uncommitted, the orchestrator is the bottleneck, and no more is asked for.
+const MOST_UNCOMMITTED_BYTES: usize = 4 * CHUNK_BYTES;
+
+/// Events a second, over about the last two seconds.
+pub(crate) struct Rate {
+    events: f64,
+    seconds: f64,
+    updated: Instant,
+}
+
+impl Rate {
+    pub fn new() -> Rate {
+        Rate { events: 0.0, seconds: 0.0, updated: Instant::now() }
+    }
+
+    pub fn add(&mut self, events: usize) {
+        let elapsed = std::mem::replace(&mut self.updated, Instant::now()).elapsed().as_secs_f64();
+        let fade = (-elapsed / 2.0).exp();
+        (self.events, self.seconds) = (self.events * fade + events as f64, self.seconds * fade + elapsed);
+    }
+
+    pub fn per_second(&self) -> f64 {
+        self.events / self.seconds.max(0.001)
+    }
+}
+
+struct Held {
+    hold: Arc<Hold>,
+    uncommitted_items: u64,
+}
+
+pub(crate) struct Ledger {
+    pub id: String,
+    pub spec: JobSpec,
+    /// None while its models and book are being fetched.
+    pub plan: Option<Arc<Plan>>,
+    pub backlog: Arc<Backlog>,
+    /// For each player that follows a tag, the hash last asked for.
+    pub following: HashMap<usize, String>,
+    pub rate: Rate,
+    pub committing: bool,
+    pub last_lease: Instant,
+    leases: HashMap<u64, Held>,
+    /// By lease and item, the game of a pair that ended first.
+    halves: HashMap<(u64, u64), PlayedGame>,
+    finished: Vec<Item>,
+    finished_bytes: usize,
+    last_commit: Instant,
+}
+
+impl Ledger {
+    pub fn new(id: String, spec: JobSpec) -> Ledger {
+        Ledger {
+            id,
+            spec,
+            plan: None,
+            backlog: Arc::default(),
+            following: HashMap::new(),
+            rate: Rate::new(),
+            committing: false,
+            last_lease: Instant::now(),
+            leases: HashMap::new(),
+            halves: HashMap::new(),
+            finished: Vec::new(),
+            finished_bytes: 0,
+            last_commit: Instant::now(),
+        }
+    }
+
+    pub fn leases(&self) -> impl Iterator<Item = u64> {
+        self.leases.keys().copied()
+    }
+
+    pub fn accept(&mut self, lease: &Lease, attempt: u64) {
+        let hold = Arc::new(Hold { id: lease.id, attempt, revoked: AtomicBool::new(false) });
+        let games =
+            lease.first_item * self.spec.games_per_item()..lease.end_item * self.spec.games_per_item();
+        locked(&self.backlog.games).extend(games.map(|number| Assignment {
+            hold: hold.clone(),
+            number,
+            failures: 0,
+        }));
+        self.leases.insert(lease.id, Held { hold, uncommitted_items: lease.end_item - lease.first_item });
+        self.last_lease = Instant::now();
+    }
+
+    pub fn revoke(&mut self, lease: u64) {
+        if let Some(held) = self.leases.remove(&lease) {
+            held.hold.revoked.store(true, Ordering::Relaxed);
+            locked(&self.backlog.games).retain(|game| game.hold.id != lease);
+            self.halves.retain(|&(of, _), _| of != lease);
+        }
+    }
+
+    pub fn record(&mut self, assignment: &Assignment, played: PlayedGame) {
+        let (lease, per_item) = (assignment.hold.id, self.spec.games_per_item());
+        let index = assignment.number / per_item;
+        let games = match self.halves.remove(&(lease, index)) {
+            None if per_item == 1 => vec![played],
+            None => return drop(self.halves.insert((lease, index), played)),
+            Some(other) if assignment.number.is_multiple_of(2) => vec![played, other],
+            Some(other) => vec![other, played],
+        };
+        let item = Item { index, lease, games };
+        self.finished_bytes += item.encoded_len();
+        self.finished.push(item);
+    }
+
+    /// How many items to ask for now.
+    pub fn appetite(&self, floor: &Floor) -> u64 {
+        let Some(plan) = self.plan.as_ref().filter(|_| self.finished_bytes < MOST_UNCOMMITTED_BYTES) else {
+            return 0;
+        };
+        let games = floor.games_at_once(plan.pace()).max((self.rate.per_second() * LEASE_SECONDS) as usize);
+        self.backlog.low_water.store(games.div_ceil(2), Ordering::Relaxed);
+        let hungry = locked(&self.backlog.games).len() < games.div_ceil(2);
+        if hungry { (games as u64).div_ceil(self.spec.games_per_item()) } else { 0 }
+    }
+
+    /// The next commit, if one is due.
+    pub fn take_commit(&mut self, hurry: bool) -> Option<Items> {
+        let all_played = self.leases.values().map(|held| held.uncommitted_items).sum::<u64>()
+            <= self.finished.len() as u64;
+        let due = hurry
+            || all_played
+            || self.finished_bytes >= CHUNK_BYTES
+            || self.last_commit.elapsed() >= COMMIT_INTERVAL;
+        if self.committing || self.finished.is_empty() || !due {
+            return None;
+        }
+        let (mut count, mut bytes) = (0, 0);
+        while count < self.finished.len() && bytes < CHUNK_BYTES {
+            bytes += self.finished[count].encoded_len();
+            count += 1;
+        }
+        (self.committing, self.last_commit, self.finished_bytes) =
+            (true, Instant::now(), self.finished_bytes - bytes);
+        Some(Items { job: self.id.clone(), items: self.finished.drain(..count).collect() })
+    }
+
+    /// `leases` has the lease of each item that was committed.
+    pub fn committed(&mut self, leases: &[u64]) {
+        self.committing = false;
+        for lease in leases {
+            self.leases.entry(*lease).and_modify(|held| held.uncommitted_items -= 1);
+        }
+        self.leases.retain(|_, held| held.uncommitted_items > 0);
+    }
+}
+
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        self.leases().collect::<Vec<_>>().into_iter().for_each(|lease| self.revoke(lease));
+    }
+}

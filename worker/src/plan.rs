@@ -1,0 +1,93 @@
+//! A job with everything fetched and parsed that its games need.
+
+use std::{collections::BTreeMap, sync::RwLock};
+
+use herd_players::{PlayerSpec, Stream, level_opening, stream};
+use herd_proto::{
+    start_from, unpack_moves,
+    wire::{Book, JobSpec, ModelInfo},
+};
+use herd_rules::{Board, Game, Move};
+use prost::Message;
+
+use crate::library::{Library, Version};
+
+pub(crate) struct Plan {
+    pub spec: JobSpec,
+    pub players: Vec<PlayerSpec>,
+    /// What each player that is a model starts its next game with.
+    versions: RwLock<Vec<Option<Version>>>,
+    game: Game,
+    book: Book,
+}
+
+/// What a job's games spend their time waiting for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Pace {
+    Instant,
+    Search,
+    Model,
+    Engine,
+}
+
+impl Plan {
+    /// `tags` says where the tags that the job follows stand now.
+    pub async fn prepare(
+        spec: JobSpec,
+        tags: BTreeMap<String, ModelInfo>,
+        library: Library,
+    ) -> Result<Plan, String> {
+        let players = spec.player_specs().map_err(|cause| cause.to_string())?;
+        let mut versions = Vec::new();
+        for (player, parsed) in spec.players.iter().zip(&players) {
+            let newest =
+                player.followed().and_then(|reference| tags.get(&reference)).or(player.model.as_ref());
+            versions.push(match (parsed, newest) {
+                (PlayerSpec::Model(model), Some(info)) => {
+                    Some(library.load(info.clone(), model.precision).await?)
+                }
+                _ => None,
+            });
+        }
+        let mut book = Book::default();
+        if let Some(choice) = &spec.book {
+            let bytes =
+                library.client.download(&choice.hash).await.map_err(|cause| format!("the book: {cause}"))?;
+            let decoded =
+                Book::decode(bytes.as_slice()).ok().filter(|book| book.openings.len() as u64 == choice.size);
+            book = decoded.ok_or("the book is not what the job says")?;
+        }
+        let game = spec.game.parse().map_err(|cause| format!("{cause}"))?;
+        Ok(Plan { spec, players, versions: RwLock::new(versions), game, book })
+    }
+
+    pub fn pace(&self) -> Pace {
+        let pace = |player: &PlayerSpec| match player {
+            PlayerSpec::Random | PlayerSpec::Greedy => Pace::Instant,
+            PlayerSpec::AlphaBeta { .. } => Pace::Search,
+            PlayerSpec::Model(_) => Pace::Model,
+            PlayerSpec::Engine(_) => Pace::Engine,
+        };
+        self.players.iter().map(pace).max().unwrap_or(Pace::Instant)
+    }
+
+    pub fn versions(&self) -> Vec<Option<Version>> {
+        self.versions.read().expect("nothing panics under this lock").clone()
+    }
+
+    /// Games in flight keep the version that they began with.
+    pub fn switch(&self, player: usize, version: Version) {
+        self.versions.write().expect("nothing panics under this lock")[player] = Some(version);
+    }
+
+    /// It follows from the job and the item alone.
+    pub fn opening(&self, item: u64) -> Result<(Board, Vec<Move>), String> {
+        if let Some(place) = item.checked_rem(self.book.openings.len() as u64) {
+            let opening = &self.book.openings[place as usize];
+            let start = start_from(self.game, &opening.fen).map_err(|cause| cause.to_string())?;
+            return Ok((start, unpack_moves(&opening.moves).collect()));
+        }
+        let made_up = || level_opening(self.game, &mut stream(self.spec.seed, Stream::Opening(item)));
+        Ok((Board::start(self.game), self.spec.level_openings.then(made_up).unwrap_or_default()))
+    }
+}

@@ -1,0 +1,69 @@
+//! Players that take their time: they borrow a game from its lane and send it back.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::{Duration, Instant},
+};
+
+use crossbeam_channel::Sender;
+use herd_players::{PlayerSpec, alphabeta};
+
+use crate::{
+    floor::Failure,
+    game::{Game, Turn},
+    lane::Message,
+};
+
+/// After this long a search gives its thread to other games, between two moves.
+const TIME_SLICE: Duration = Duration::from_millis(20);
+const REVOCATION_CHECK: Duration = Duration::from_millis(250);
+
+#[derive(Clone)]
+pub(crate) struct Thinkers {
+    pub searches: Arc<rayon::ThreadPool>,
+    pub runtime: tokio::runtime::Handle,
+}
+
+impl Thinkers {
+    pub fn search(&self, mut game: Box<Game>, lane: Sender<Message>) {
+        self.searches.spawn_fifo(move || {
+            let started = Instant::now();
+            while let Turn::Search { depth } = game.advance()
+                && started.elapsed() < TIME_SLICE
+            {
+                let best = alphabeta(&game.referee, depth, &mut game.rng, &game.assignment.hold.revoked);
+                game.referee.play_unchecked(best);
+            }
+            let _ = lane.send(Message::Back(game));
+        });
+    }
+
+    pub fn consult_engine(&self, mut game: Box<Game>, lane: Sender<Message>) {
+        self.runtime.spawn(async move {
+            let hold = game.assignment.hold.clone();
+            let revoked = async {
+                while !hold.revoked.load(Ordering::Relaxed) {
+                    tokio::time::sleep(REVOCATION_CHECK).await;
+                }
+            };
+            tokio::select! {
+                () = engine_moves(&mut game) => {}
+                () = revoked => {}
+            }
+            let _ = lane.send(Message::Back(game));
+        });
+    }
+}
+
+async fn engine_moves(game: &mut Game) {
+    while game.advance() == Turn::Engine {
+        let (mover, seat) = (game.mover(), game.side() as usize);
+        let (PlayerSpec::Engine(spec), Some(table)) = (&game.plan.players[mover], &mut game.table) else {
+            unreachable!("a game with an engine has a table");
+        };
+        match table.search(seat, spec, game.referee.start(), game.referee.moves()).await {
+            Ok(reply) => game.play_engine_reply(reply),
+            Err(error) => game.fail(Failure { cause: error.to_string(), permanent: error.is_permanent() }),
+        }
+    }
+}
