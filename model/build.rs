@@ -6,10 +6,7 @@ fn main() {
     let Some(libtorch) = std::env::var_os("LIBTORCH") else { return };
     // The real folder, not the link to it: an installed binary outlives the checkout.
     if let Ok(libraries) = std::path::Path::new(&libtorch).join("lib").canonicalize() {
-        println!(
-            "cargo::rerun-if-changed={}",
-            std::path::Path::new(&libtorch).join("build-version").display()
-        );
+        println!("cargo::rerun-if-changed={}", libtorch.display());
         println!("cargo::rustc-link-arg=-Wl,-rpath,{}", libraries.display());
     }
 }

@@ -35,6 +35,7 @@ if [ "${1:-}" = test ]; then
   need fairy-stockfish
   need stockfish
   need shellcheck
+  command -v pgrep >/dev/null || packages+=(procps)
 fi
 if [ ${#packages[@]} -gt 0 ]; then
   command -v apt-get >/dev/null || by_hand "missing, and there is no apt-get to fetch them: ${packages[*]}."

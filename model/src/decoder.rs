@@ -7,6 +7,9 @@ use tch::{Kind, Tensor};
 
 use crate::rope;
 
+/// The head's rows are rounded up to this, because LibTorch compiles CPU kernels for each shape that it meets.
+const ROW_STEP: usize = 32;
+
 /// Equally long sequences, and the tokens at which moves are wanted.
 #[derive(Debug, Default)]
 pub struct Sequences {
@@ -39,6 +42,8 @@ pub struct Decoder {
     shape: Shape,
     /// Of matrix products. The residual stream and the norms stay in f32.
     kind: Kind,
+    /// Of attention. On a CPU, LibTorch spends longer setting up its many small bf16 products than on f32 ones.
+    attention_kind: Kind,
     device: tch::Device,
 }
 
@@ -55,7 +60,14 @@ impl Decoder {
             Parameter { weight: tensors.next().expect("every part has a weight"), bias: tensors.next() }
         });
         let kind = if precision == Precision::Bf16 { Kind::BFloat16 } else { Kind::Float };
-        Decoder { weights, shape: config.shape, kind, device: parameters.device() }
+        let device = parameters.device();
+        Decoder {
+            weights,
+            shape: config.shape,
+            kind,
+            attention_kind: if device.is_cuda() { kind } else { Kind::Float },
+            device,
+        }
     }
 
     pub fn forward(&self, input: &Sequences) -> Logits {
@@ -80,7 +92,7 @@ impl Decoder {
         let rotation = rope::table(&self.shape).map(|table| {
             let table =
                 Tensor::from_slice(&table).view([self.shape.context as i64, 1, -1]).narrow(0, 0, length);
-            let halves = table.to(self.device).to_kind(self.kind).chunk(2, -1);
+            let halves = table.to(self.device).to_kind(self.attention_kind).chunk(2, -1);
             [Tensor::cat(&[&halves[0], &halves[0]], -1), Tensor::cat(&[&-&halves[1], &halves[1]], -1)]
         });
         for block in &self.weights.blocks {
@@ -88,7 +100,10 @@ impl Decoder {
                 self.residual(stream, &block.attention_norm, |x| self.attention(block, x, rotation.as_ref()));
             stream = self.residual(stream, &block.feed_forward_norm, |x| self.feed_forward(block, x));
         }
-        let mut output = stream.view([-1, width]).index_select(0, &self.indices(&input.wanted));
+        let spare = (input.wanted.len().next_multiple_of(ROW_STEP) - input.wanted.len()) as i64;
+        let mut output = stream
+            .view([-1, width])
+            .index_select(0, &self.indices(&input.wanted).constant_pad_nd([0, spare]));
         if let Some(norm) = &self.weights.final_norm {
             output = self.norm(norm, &output, self.shape.norm);
         }
@@ -151,12 +166,15 @@ impl Decoder {
     fn attention(&self, block: &Block<Parameter>, x: &Tensor, rotation: Option<&[Tensor; 2]>) -> Tensor {
         let (heads, kv_heads) = (self.shape.heads as i64, self.shape.kv_heads() as i64);
         let head_width = self.shape.head_width() as i64;
-        let all_heads = self.linear(&block.qkv, x).unflatten(-1, [heads + 2 * kv_heads, head_width]);
+        let all_heads = self
+            .linear(&block.qkv, x)
+            .to_kind(self.attention_kind)
+            .unflatten(-1, [heads + 2 * kv_heads, head_width]);
         let qkv = all_heads.split_with_sizes([heads, kv_heads, kv_heads], 2);
         let [queries, keys] = [0, 1].map(|index| {
             let mut x = qkv[index].shallow_clone();
             if let Some(norms) = &block.qk_norms {
-                x = self.norm(&norms[index], &x.to_kind(Kind::Float), Norm::Rms).to_kind(self.kind);
+                x = self.norm(&norms[index], &x.to_kind(Kind::Float), Norm::Rms).to_kind(self.attention_kind);
             }
             if let Some([cosines, signed_sines]) = rotation {
                 x = (&x * cosines).addcmul(&x.roll([head_width / 2], [-1]), signed_sines);

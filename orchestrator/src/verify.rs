@@ -11,13 +11,8 @@ pub(crate) fn outcome(spec: &JobSpec, game: Game, played: &PlayedGame) -> Result
     if u32::from(outcome.plies) > spec.max_plies || !played.moves.len().is_multiple_of(2) {
         return Err(format!("it does not have up to {} whole moves", spec.max_plies));
     }
-    let mut referee = Referee::new(start_from(game, &played.fen).map_err(|cause| cause.to_string())?);
-    for next in unpack_moves(&played.moves) {
-        if let Some(verdict) = referee.verdict() {
-            return Err(format!("it goes on after ending by {}", verdict.ending));
-        }
-        referee.play(next).map_err(|cause| cause.to_string())?;
-    }
+    let start = start_from(game, &played.fen).map_err(|cause| cause.to_string())?;
+    let referee = Referee::replay(start, unpack_moves(&played.moves)).map_err(|cause| cause.to_string())?;
     let (claimed, rules) = (outcome.verdict, spec.adjudication_rules());
     let confirmed = match (referee.verdict(), claimed.ending) {
         (Some(verdict), _) => claimed == verdict,

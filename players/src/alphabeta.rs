@@ -19,11 +19,13 @@ pub fn alphabeta(game: &Referee, depth: u8, rng: &mut GameRng, abandoned: &Atomi
     let mut search = Search::new(abandoned);
     let (mut best, mut alpha) = (moves[0], -MATE - 1);
     for legal in moves {
-        // Only the root asks the referee, which is enough never to lose by a repetition of its own making.
+        // Only the root asks the referee.
         let mut next = game.clone();
         next.play_unchecked(legal);
         let score = match next.verdict() {
             Some(verdict) => worth(verdict, game.board().side_to_move(), 0),
+            // The opponent's reply may be what completes a perpetual check.
+            None if next.board().in_check() && next.is_repeat() => -MATE / 2,
             None => {
                 with_position!(next.board(), position => -search.score(position, depth - 1, 1, -MATE, -alpha))
             }

@@ -81,7 +81,7 @@ impl Position for Board {
         fn captured_value(&self, legal: Move) -> i32;
         fn evaluate(&self) -> i32;
         fn verdict_without_moves(&self) -> Verdict;
-        fn verdict_by_rule(&self, history: &History, legal: &[Move]) -> Option<Verdict>;
+        fn verdict_by_rule(&self, history: &History) -> Option<Verdict>;
     }
 
     #[inline]

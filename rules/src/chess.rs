@@ -181,7 +181,7 @@ impl crate::Position for Position {
         }
     }
 
-    fn verdict_by_rule(&self, history: &History, _legal: &[Move]) -> Option<Verdict> {
+    fn verdict_by_rule(&self, history: &History) -> Option<Verdict> {
         let clock = self.0.halfmove_clock();
         if self.nobody_can_mate() {
             Some(Verdict::draw(Ending::InsufficientMaterial))

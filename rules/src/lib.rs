@@ -27,5 +27,5 @@ pub use board::Board;
 pub use game::{Game, Side, UnknownGame};
 pub use moves::{Move, MoveError, MoveList};
 pub use position::{FenError, Position, perft};
-pub use referee::{History, REFEREE, Referee};
+pub use referee::{History, REFEREE, Referee, ReplayError};
 pub use verdict::{Ending, Outcome, Verdict};

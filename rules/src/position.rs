@@ -28,8 +28,8 @@ pub trait Position: Clone {
 
     /// How the game ends when the side to move has no legal move.
     fn verdict_without_moves(&self) -> Verdict;
-    /// Whether a rule ends the game here although `legal` moves remain.
-    fn verdict_by_rule(&self, history: &History, legal: &[Move]) -> Option<Verdict>;
+    /// Whether a rule ends the game here although legal moves remain.
+    fn verdict_by_rule(&self, history: &History) -> Option<Verdict>;
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

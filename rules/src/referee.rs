@@ -14,15 +14,35 @@ pub struct History {
 }
 
 impl History {
+    fn starting_at(start: &Board) -> History {
+        History { moves: Vec::new(), checks: Vec::new(), keys: vec![start.key()] }
+    }
+
+    fn record(&mut self, board: &mut Board, legal: Move) {
+        board.play_unchecked(legal);
+        self.moves.push(legal);
+        self.checks.push(board.in_check());
+        self.keys.push(board.key());
+    }
+
     /// If the present position stands for the third time within `reach` plies, the ply of the first.
     pub(crate) fn third_occurrence(&self, reach: usize) -> Option<usize> {
         let now = self.moves.len();
-        (now.saturating_sub(reach)..=now)
-            .rev()
-            .step_by(2)
-            .filter(|&ply| self.keys[ply] == self.keys[now])
-            .nth(2)
+        let earlier = &self.keys[now.saturating_sub(reach)..now];
+        // Counting vectorises, and nearly always settles it.
+        if earlier.iter().filter(|&&key| key == self.keys[now]).count() < 2 {
+            return None;
+        }
+        (0..now).rev().filter(|&ply| self.keys[ply] == self.keys[now]).nth(1)
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReplayError {
+    #[error(transparent)]
+    Illegal(#[from] MoveError),
+    #[error("it goes on after ending by {}", .0.ending)]
+    PastTheEnd(Verdict),
 }
 
 /// Follows one game from its start and judges it after every ply.
@@ -36,10 +56,31 @@ pub struct Referee {
 
 impl Referee {
     pub fn new(start: Board) -> Referee {
+        Referee::at(start.clone(), History::starting_at(&start), start)
+    }
+
+    /// Takes up a game that no rule has ended before its last move. Much faster than playing it.
+    pub fn replay(start: Board, moves: impl Iterator<Item = Move>) -> Result<Referee, ReplayError> {
+        let (mut board, mut history) = (start.clone(), History::starting_at(&start));
+        for next in moves {
+            board.check(next)?;
+            if let Some(verdict) = board.verdict_by_rule(&history) {
+                return Err(ReplayError::PastTheEnd(verdict));
+            }
+            history.record(&mut board, next);
+        }
+        Ok(Referee::at(board, history, start))
+    }
+
+    fn at(board: Board, history: History, start: Board) -> Referee {
         let mut legal = MoveList::new();
-        start.legal_moves(&mut legal);
-        let history = History { moves: Vec::new(), checks: Vec::new(), keys: vec![start.key()] };
-        Referee { board: start.clone(), start, history, legal }
+        board.legal_moves(&mut legal);
+        Referee { start, board, history, legal }
+    }
+
+    /// Whether the present position has stood before.
+    pub fn is_repeat(&self) -> bool {
+        self.history.keys[..self.history.moves.len()].contains(&self.board.key())
     }
 
     pub fn start(&self) -> &Board {
@@ -63,7 +104,7 @@ impl Referee {
         if self.legal.is_empty() {
             return Some(self.board.verdict_without_moves());
         }
-        self.board.verdict_by_rule(&self.history, &self.legal)
+        self.board.verdict_by_rule(&self.history)
     }
 
     pub fn play(&mut self, candidate: Move) -> Result<(), MoveError> {
@@ -73,10 +114,7 @@ impl Referee {
 
     /// The move must be one of [`Referee::legal_moves`].
     pub fn play_unchecked(&mut self, legal: Move) {
-        self.board.play_unchecked(legal);
+        self.history.record(&mut self.board, legal);
         self.board.legal_moves(&mut self.legal);
-        self.history.moves.push(legal);
-        self.history.checks.push(self.board.in_check());
-        self.history.keys.push(self.board.key());
     }
 }

@@ -55,7 +55,7 @@ impl Lesson {
         let mut lesson = Lesson::default();
         // Few lengths, because LibTorch prepares kernels for each shape that it meets.
         lesson.sequences.length =
-            excerpts.clone().map(Excerpt::tokens).max().unwrap_or(0).next_multiple_of(4);
+            excerpts.clone().map(Excerpt::tokens).max().unwrap_or(0).next_multiple_of(8);
         excerpts.for_each(|excerpt| lesson.add(config, excerpt));
         lesson
     }

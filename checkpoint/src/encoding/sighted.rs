@@ -21,6 +21,9 @@ const CAPTURES: usize = 7;
 /// Every step that some piece of the mover can make.
 const STEPS: usize = 2062;
 
+/// How many positions running have been repeats, counted up to 4.
+const STREAKS: usize = 5;
+
 /// A run of rows, indexed by `N` features.
 struct Table<const N: usize> {
     first: usize,
@@ -45,7 +48,7 @@ macro_rules! tables {
 }
 
 tables! { INPUTS, 0;
-    TURN[2, 2]                          // colour, in check
+    TURN[2, 2, STREAKS]                 // colour, in check
     LAST_FROM[SQUARES]
     LAST_TO[SQUARES]
     LAST_CAPTURE[KINDS, CAPTURES]
@@ -67,6 +70,7 @@ tables! { OUTPUTS, VALUE_OUTPUTS;
     AIMS[KINDS, BEST_PIECES, 8]         // what the piece then attacks, its freedom
     PALACES[5, 5]                       // change in attacked squares: theirs, ours
     SPACE[7, 7]                         // change in reach: ours, theirs
+    REPEATS[2, 3, STREAKS]              // checks, times that the position reached has stood
 }
 
 pub(super) const VOCABULARY: Vocabulary = Vocabulary { inputs: INPUTS, outputs: OUTPUTS };
@@ -102,11 +106,33 @@ pub(super) struct Sighted {
     last: Option<Move>,
     last_capture: usize,
     our_last: Option<Move>,
+    /// The positions since the last capture, before this one.
+    earlier: Vec<u64>,
+    /// The squares left since then: only a move to one of them can repeat a position.
+    vacated: Squares,
+    streak: usize,
 }
 
 impl Sighted {
     pub fn new(board: Board) -> Sighted {
-        Sighted { board, last: None, last_capture: 0, our_last: None }
+        Sighted {
+            board,
+            last: None,
+            last_capture: 0,
+            our_last: None,
+            earlier: Vec::new(),
+            vacated: Squares::NONE,
+            streak: 0,
+        }
+    }
+
+    fn times_seen_after(&self, candidate: Move) -> usize {
+        if !self.vacated.has(candidate.to()) {
+            return 0;
+        }
+        let mut next = self.board.clone();
+        next.play_unchecked(candidate);
+        self.earlier.iter().filter(|&&key| key == next.key()).count()
     }
 
     fn placement(&self) -> &Placement {
@@ -145,13 +171,21 @@ impl Encoder for Sighted {
     fn advance(&mut self, legal: Move) {
         self.last_capture = capture_on(self.placement(), legal.to());
         self.our_last = self.last.replace(legal);
+        self.earlier.push(self.board.key());
+        self.vacated |= Squares::only(legal.from());
+        if self.last_capture > 0 {
+            self.earlier.clear();
+            self.vacated = Squares::NONE;
+        }
         self.board.play_unchecked(legal);
+        self.streak =
+            if self.earlier.contains(&self.board.key()) { (self.streak + 1).min(STREAKS - 1) } else { 0 };
     }
 
     fn push_token(&self, tokens: &mut Bags) {
         let (board, us) = (self.placement(), self.board.side_to_move());
         let threats = Threats::of(board);
-        tokens.rows.push(TURN.row([us as usize, self.board.in_check().into()]));
+        tokens.rows.push(TURN.row([us as usize, self.board.in_check().into(), self.streak]));
         if let Some(last) = self.last {
             tokens.rows.extend([
                 LAST_FROM.row([seen_by(us, last.from())]),
@@ -224,6 +258,7 @@ impl Encoder for Sighted {
                 AIMS.row([kind, best_piece(&next, destinations), freedom.min(7)]),
                 PALACES.row([palace(them), palace(us)]),
                 SPACE.row([space(us), space(them)]),
+                REPEATS.row([check.min(1), self.times_seen_after(*candidate).min(2), self.streak]),
             ]);
         }
     }

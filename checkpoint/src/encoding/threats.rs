@@ -79,6 +79,11 @@ impl<'a> Threats<'a> {
 #[inline(always)]
 pub(super) fn best_piece(board: &Placement, squares: Squares) -> usize {
     let present = |kind: Kind| usize::from(squares.meets(board.of_kind(kind))) << kind as usize;
-    let kinds = Kind::ALL[..6].iter().fold(0, |kinds, &kind| kinds | present(kind));
+    let kinds = present(Kind::Soldier)
+        | present(Kind::Advisor)
+        | present(Kind::Elephant)
+        | present(Kind::Horse)
+        | present(Kind::Cannon)
+        | present(Kind::Chariot);
     (usize::BITS - kinds.leading_zeros()) as usize
 }

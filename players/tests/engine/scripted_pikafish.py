@@ -74,9 +74,7 @@ class Fairy:
 
     def __init__(self):
         program = shutil.which("fairy-stockfish") or "/usr/games/fairy-stockfish"
-        self.process = subprocess.Popen(
-            [program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
+        self.process = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         self.ask("uci\nsetoption name UCI_Variant value xiangqi\nisready", "readyok")
 
     def ask(self, request, last):

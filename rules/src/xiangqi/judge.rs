@@ -1,7 +1,7 @@
 //! The rules that end a game while moves remain: repetition, sixty moves and insufficient material.
 
 use super::{Kind, Position, chase};
-use crate::{Ending, History, Move, Position as _, Side, Verdict};
+use crate::{Ending, History, Move, MoveList, Position as _, Side, Verdict};
 
 const SIXTY_MOVES: u16 = 120;
 const CHECKS_THAT_COUNT: u8 = 10;
@@ -33,14 +33,14 @@ impl Clock {
     }
 }
 
-pub(super) fn verdict(position: &Position, history: &History, legal: &[Move]) -> Option<Verdict> {
+pub(super) fn verdict(position: &Position, history: &History) -> Option<Verdict> {
     if let Some(first) = history.third_occurrence(position.clock.reversible.into()) {
         return Some(repetition(position, &history.moves[first..], &history.checks[first..]));
     }
     if position.clock.plies >= SIXTY_MOVES {
         return Some(Verdict::draw(Ending::SixtyMoves));
     }
-    is_dead(position, legal).then(|| Verdict::draw(Ending::InsufficientMaterial))
+    is_dead(position).then(|| Verdict::draw(Ending::InsufficientMaterial))
 }
 
 /// The window of `moves` both starts and ends at `position`.
@@ -59,7 +59,7 @@ fn repetition(position: &Position, moves: &[Move], checks: &[bool]) -> Verdict {
     }
 }
 
-fn is_dead(position: &Position, legal: &[Move]) -> bool {
+fn is_dead(position: &Position) -> bool {
     let board = position.placement();
     if !(board.of_kind(Kind::Soldier) | board.of_kind(Kind::Chariot) | board.of_kind(Kind::Horse)).is_empty()
     {
@@ -71,7 +71,11 @@ fn is_dead(position: &Position, legal: &[Move]) -> bool {
         next.play_unchecked(candidate);
         next.count_legal_moves() == 0
     };
-    let unless_won_at_once = || !legal.iter().any(wins_at_once);
+    let unless_won_at_once = || {
+        let mut legal = MoveList::new();
+        position.legal_moves(&mut legal);
+        !legal.iter().any(wins_at_once)
+    };
     match Side::BOTH.map(|side| count(side, Kind::Cannon)) {
         [0, 0] => true,
         [red, black] if red + black == 1 => {

@@ -113,7 +113,12 @@ impl Placement {
         if kind == Kind::Soldier {
             return attacks::soldiers(side, pieces);
         }
-        pieces.fold(Squares::NONE, |all, square| all | self.attacks(side, kind, square))
+        // A loop, because a fold is not inlined and then no longer knows the kind.
+        let mut all = Squares::NONE;
+        for square in pieces {
+            all |= self.attacks(side, kind, square);
+        }
+        all
     }
 
     /// Where such a piece on this square could move, if its general's safety did not matter.
@@ -144,7 +149,7 @@ impl Placement {
     }
 
     /// Whether one of these pieces of `side` would take a general on `target`.
-    #[inline]
+    #[inline(always)]
     fn threatens(&self, pieces: Squares, side: Side, target: u8, occupancy: &Occupancy) -> bool {
         // Generals never share a rank, so the enemy's acts as a chariot.
         let straight =

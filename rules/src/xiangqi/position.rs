@@ -149,8 +149,8 @@ impl crate::Position for Position {
         Verdict::loss_for(self.side, if self.in_check { Ending::Checkmate } else { Ending::Stalemate })
     }
 
-    fn verdict_by_rule(&self, history: &History, legal: &[Move]) -> Option<Verdict> {
-        judge::verdict(self, history, legal)
+    fn verdict_by_rule(&self, history: &History) -> Option<Verdict> {
+        judge::verdict(self, history)
     }
 }
 

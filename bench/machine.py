@@ -1,0 +1,31 @@
+"""What this machine can do at best."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+
+def seconds(work: Callable[[], object], device: str) -> float:
+    started = time.perf_counter()
+    work()
+    if device != "cpu":
+        torch.cuda.synchronize()
+    return time.perf_counter() - started
+
+
+def matrix_rate(device: str, dtype: torch.dtype) -> float:
+    """FLOPs a second in large products."""
+    rates = []
+    for size in (1024, 2048) if device == "cpu" else (8192,):
+        matrix = torch.randn(size, size, device=device).to(dtype)
+        fastest = min(seconds(partial(torch.matmul, matrix, matrix), device) for _ in range(10))
+        rates.append(2 * size**3 / fastest)
+    return float(max(rates))
+
+
+def bandwidth(device: str) -> float:
+    """Bytes a second in reading a gigabyte."""
+    values = torch.ones(1 << 28, device=device)
+    return (1 << 30) / min(seconds(values.sum, device) for _ in range(5))

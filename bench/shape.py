@@ -1,0 +1,32 @@
+"""A checkpoint's shape, and the least work that playing with it can take."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Shape:
+    width: int
+    layers: int
+    heads: int
+    inner: int
+    context: int
+
+    @staticmethod
+    def of(checkpoint: Path) -> "Shape":
+        shape = json.loads((checkpoint / "config.json").read_text())["shape"]
+        return Shape(*(shape[key] for key in ("width", "layers", "heads", "feed_forward_width", "context")))
+
+    def least_work(self, plies: int, model_starts: bool, element_bytes: int) -> tuple[int, int]:
+        """The FLOPs and the bytes of cache read in one game against an opponent that costs nothing."""
+        qkv = 2 * 3 * self.width**2
+        rest = 2 * (self.width**2 + 3 * self.width * self.inner)
+        flops = cache = 0
+        for ply in range(0 if model_starts else 1, plies, 2):
+            tokens, seen = min(ply + 1, 2), min(ply + 1, self.context)
+            # Past its keys and values, the last layer is needed only where a move is wanted.
+            whole_layers = tokens * (self.layers - 1) + 1
+            flops += tokens * self.layers * qkv + whole_layers * (rest + 4 * seen * self.width)
+            cache += seen * self.layers * 2 * self.width * element_bytes
+        return flops, cache

@@ -1,0 +1,97 @@
+use crate::harness::{Desk, Farm, eventually, moves_of, orchestrator_words, start_redis};
+
+const MATCH: &str = "match alphabeta:depth=2 greedy --games 4000 --max-plies 80 --seed 11";
+
+/// Runs the match while `disturb` does its worst, and compares it with a run on one undisturbed worker.
+fn survives(workers: usize, disturb: impl FnOnce(&mut Farm, &[crate::harness::Process])) -> Farm {
+    let mut farm = Farm::new(Desk::new());
+    let workers: Vec<_> = (0..workers).map(|_| farm.worker("")).collect();
+    let client = farm.desk.start(&format!("{MATCH} --id hurt --pgn hurt.pgn --json"));
+    assert!(farm.desk.wait_for_games("hurt", 2) < 4000, "the match ended before it could be disturbed");
+    disturb(&mut farm, &workers);
+    let result = client.finish().ok().json();
+    assert_eq!((&result["games"], &result["games_finished"]), (&4000.into(), &4000.into()));
+
+    drop(workers);
+    let _alone = farm.worker("");
+    farm.desk.run(&format!("{MATCH} --pgn calm.pgn")).ok();
+    assert_eq!(moves_of(&farm.desk.games("hurt.pgn")), moves_of(&farm.desk.games("calm.pgn")));
+    farm
+}
+
+#[test]
+fn three_workers_of_which_one_is_killed_play_the_games_of_one() {
+    let farm = survives(3, |_, workers| workers[0].signal("KILL"));
+    assert!(farm.get("/metrics").contains("herd_games_total 8000"));
+}
+
+#[test]
+fn a_frozen_worker_loses_its_leases_and_counts_nothing_twice_when_it_wakes() {
+    survives(2, |farm, workers| {
+        workers[0].signal("STOP");
+        eventually("it expires", || farm.orchestrator.stderr().contains("gone silent").then_some(()));
+        workers[0].signal("CONT");
+    });
+}
+
+#[test]
+fn a_match_outlives_its_orchestrator_and_redis() {
+    survives(2, |farm, _| {
+        farm.redis.signal("KILL");
+        eventually("health fails", || farm.get("/healthz").contains("503").then_some(()));
+        farm.redis = start_redis(&farm.desk, "");
+        eventually("health returns", || farm.get("/healthz").contains("200 OK").then_some(()));
+        farm.orchestrator.signal("KILL");
+        farm.orchestrator =
+            farm.desk.start(&orchestrator_words(&farm.desk, farm.address.trim_start_matches("http://")));
+    });
+}
+
+#[test]
+fn a_job_waits_for_a_worker_and_says_so() {
+    let farm = Farm::new(Desk::new());
+    farm.desk.run("match random random --games 10 --detach --id early").ok();
+    assert_eq!(farm.desk.job("early")["message"], "no worker is connected");
+    let worker = farm.worker("");
+    assert_eq!(farm.desk.json("jobs wait early")["games"], 10);
+    worker.signal("TERM");
+    worker.finish().ok();
+    assert_eq!(farm.desk.json("workers")["workers"], serde_json::json!([]));
+}
+
+#[test]
+fn equal_jobs_share_the_cluster_and_higher_ones_go_first() {
+    let farm = Farm::new(Desk::new());
+    let (desk, _worker) = (&farm.desk, farm.worker(""));
+    for huge in 1..=5 {
+        desk.run(&format!("match alphabeta random --games 1000000 --detach --id huge{huge}")).ok();
+    }
+    (1..=5).for_each(|huge| _ = desk.wait_for_games(&format!("huge{huge}"), 2));
+    assert_eq!(desk.json("match greedy random --games 50")["games"], 50);
+
+    desk.run("match greedy random --games 2 --priority -1 --detach --id low").ok();
+    desk.wait_for_games("huge1", desk.wait_for_games("huge1", 2) + 20);
+    assert_eq!(desk.job("low")["games_finished"], 0);
+    (1..=5).for_each(|huge| _ = desk.run(&format!("jobs cancel huge{huge}")).ok());
+    assert_eq!(desk.json("jobs wait low")["games"], 2);
+}
+
+#[test]
+fn the_wrong_token_opens_nothing() {
+    let mut farm = Farm::new(Desk::new());
+    farm.desk.variables.push(("HERD_TOKEN", "another".into()));
+    farm.desk.run("jobs").fails(1, "refused the token");
+    farm.desk.run("worker").fails(1, "refused the token");
+}
+
+#[test]
+fn a_redis_that_evicts_or_holds_a_newer_format_is_refused() {
+    let desk = Desk::new();
+    let redis = start_redis(&desk, "--maxmemory-policy allkeys-lru");
+    desk.run(&orchestrator_words(&desk, "127.0.0.1:0")).fails(1, "noeviction");
+    drop(redis);
+    let _redis = start_redis(&desk, "");
+    let mut socket = std::os::unix::net::UnixStream::connect(desk.path("redis.sock")).unwrap();
+    std::io::Write::write_all(&mut socket, b"SET herd:format 2\r\n").unwrap();
+    desk.run(&orchestrator_words(&desk, "127.0.0.1:0")).fails(1, "format version 2");
+}

@@ -1,0 +1,131 @@
+use std::os::unix::fs::PermissionsExt;
+
+use crate::harness::{Desk, eventually, moves_of};
+
+const ENDLESS: &str = "match random random --games 10000000";
+
+#[test]
+fn a_match_leaves_no_process_behind_even_in_a_home_too_long_for_a_socket() {
+    let mut desk = Desk::new();
+    desk.home = desk.home.join("long name ".repeat(15));
+    let result = desk.json("match random random --games 100 --seed 1");
+    assert_eq!(desk.processes(), [] as [std::path::PathBuf; 0]);
+    let count = |key: &str| result[key].as_u64().unwrap();
+    assert_eq!(
+        (count("games"), count("distinct_games"), count("wins") + count("draws") + count("losses")),
+        (100, 100, 100)
+    );
+    assert_eq!(
+        desk.json(&format!("report {}", result["job"].as_str().unwrap()))["pentanomial"],
+        result["pentanomial"]
+    );
+    for secret in ["token", "run/endpoint.json"] {
+        assert_eq!(desk.home.join(secret).metadata().unwrap().permissions().mode() & 0o077, 0);
+    }
+}
+
+#[test]
+fn a_killed_command_leaves_no_process_and_a_job_that_resumes_to_the_same_games() {
+    let desk = Desk::new();
+    let words = "match alphabeta:depth=2 alphabeta:depth=2 --games 1500 --max-plies 60 --seed 5";
+    let killed = desk.start(&format!("{words} --id cut"));
+    desk.wait_for_games("cut", 2);
+    assert!(desk.processes().len() >= 2);
+    killed.signal("KILL");
+    eventually("nothing is left", || desk.processes().is_empty().then_some(()));
+
+    assert_eq!(desk.job("cut")["state"], "paused");
+    desk.run("jobs wait cut").fails(1, "herd jobs resume cut");
+    assert_eq!(desk.json("jobs resume cut")["games"], 1500);
+    desk.run("report cut --pgn cut.pgn").ok();
+    desk.run(&format!("{words} --pgn whole.pgn")).ok();
+    assert_eq!(moves_of(&desk.games("cut.pgn")), moves_of(&desk.games("whole.pgn")));
+}
+
+#[test]
+fn the_cluster_outlives_whichever_command_ends_first() {
+    let desk = Desk::new();
+    let starter = desk.start(&format!("{ENDLESS} --id first --json"));
+    eventually("the first has submitted", || starter.stderr().contains("job first").then_some(()));
+    assert_eq!(desk.json("match greedy random --games 200")["games"], 200);
+
+    let joiner = desk.start(&format!("{ENDLESS} --id second --json"));
+    desk.wait_for_games("second", 2);
+    starter.signal("KILL");
+    eventually("its job pauses", || (desk.job("first")["state"] == "paused").then_some(()));
+    desk.wait_for_games("second", desk.wait_for_games("second", 2) + 2000);
+
+    joiner.signal("INT");
+    let stopped = joiner.finish().fails(130, "not finished").json();
+    assert_eq!(stopped["state"], "cancelled");
+    assert!(stopped["games"].as_u64().unwrap() >= 2000, "{stopped}");
+    assert!(desk.processes().is_empty());
+}
+
+#[test]
+fn commands_that_start_together_share_one_cluster() {
+    let desk = Desk::new();
+    let commands: Vec<_> = (1..=5)
+        .map(|size| desk.start(&format!("match random greedy --games {} --json", size * 100)))
+        .collect();
+    for (command, size) in commands.into_iter().zip(1..) {
+        assert_eq!(command.finish().ok().json()["games"], size * 100);
+    }
+    assert!(desk.processes().is_empty());
+}
+
+#[test]
+fn a_detached_job_needs_a_cluster_that_stays_up_and_an_id_joins_it() {
+    let desk = Desk::new();
+    let words = "match greedy random --games 400 --id nightly";
+    desk.run(&format!("{words} --detach")).fails(2, "herd up");
+    let up = desk.up();
+    assert_eq!(desk.json(&format!("{words} --detach"))["job"], "nightly");
+    let waited = desk.json("jobs wait nightly");
+    assert_eq!((&waited["state"], &waited["games"]), (&"done".into(), &400.into()));
+    assert_eq!(desk.json(words), waited);
+    desk.run("match greedy random --games 402 --id nightly").fails(1, "belongs to another job");
+
+    let left = desk.start(&format!("{ENDLESS} --id left"));
+    desk.wait_for_games("left", 2);
+    left.signal("TERM");
+    left.finish().fails(143, "goes on");
+    desk.run("jobs delete left").fails(1, "cancel it first");
+    assert_eq!(desk.json("jobs cancel left")["state"], "cancelled");
+    desk.run("jobs delete left").ok();
+    desk.run("report left").fails(1, "there is no job left");
+
+    up.signal("INT");
+    up.finish().ok();
+    assert!(desk.processes().is_empty());
+}
+
+#[test]
+fn a_cluster_that_cannot_start_says_why() {
+    let mut desk = Desk::new();
+    desk.run("match random random --games 2 --engines missing.toml").fails(1, "missing.toml");
+    desk.variables.push(("PATH", "/nowhere".into()));
+    desk.run("match random random --games 2").fails(1, "install redis-server");
+    assert!(desk.processes().is_empty());
+}
+
+#[test]
+fn bad_arguments_are_named() {
+    let desk = Desk::new();
+    for (words, code, cause) in [
+        ("match random random --games 7", 2, "--games 8"),
+        ("match random random --games 0", 2, "--games"),
+        ("match random randon --games 2", 2, "unknown player \"randon\""),
+        ("match random alphabeta:dept=2 --games 2", 2, "unknown setting \"dept\""),
+        ("match random random --games 2 --sprt 5,0", 2, "--sprt"),
+        ("match random random --games 2 --resign 500,3", 2, "no player is an engine"),
+        ("match random random --games 2 --json --pgn", 2, "standard output"),
+        ("match random random --games 2 --pgn no/such/folder.pgn", 1, "no/such/folder.pgn"),
+        ("match random random --games 2 --id ../up", 1, "cannot be a job's id"),
+        ("match random model:nobody --games 2", 1, "no model named nobody"),
+        ("match random engine:nothing --games 2", 1, "has no engine nothing"),
+        ("worker", 2, "--cluster"),
+    ] {
+        desk.run(words).fails(code, cause);
+    }
+}

@@ -1,0 +1,114 @@
+use crate::harness::{Desk, Farm, Process, eventually, moves_of};
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../players/tests/engine/scripted_pikafish.py");
+const MATCH: &str = "match engine:pikafish,nodes=50 greedy --games 4 --max-plies 20 --seed 3";
+
+/// Writes an engines file for the scripted Pikafish, and returns the flag that names it.
+fn scripted(desk: &Desk, file: &str, arguments: &str) -> String {
+    let arguments: Vec<&str> = arguments.split_whitespace().collect();
+    if !desk.path("net").exists() {
+        desk.write("net", "weights");
+    }
+    let pikafish = format!("[pikafish]\ncommand = {SCRIPT:?}\nnetwork = \"net\"\nargs = {arguments:?}");
+    desk.write(file, format!("stockfish.enabled = false\nfairy-stockfish.enabled = false\n{pikafish}\n"));
+    format!("--engines {file}")
+}
+
+fn scripted_worker(farm: &Farm, file: &str, arguments: &str) -> Process {
+    farm.worker(&scripted(&farm.desk, file, arguments))
+}
+
+#[test]
+fn node_limited_games_are_the_same_with_a_pool_of_one_and_of_eight() {
+    let desk = Desk::with_engines();
+    for pool in [1, 8] {
+        let players = "engine:fairy-stockfish,nodes=300 engine:fairy-stockfish,nodes=100";
+        let result = desk.json(&format!(
+            "match {players} --games 8 --max-plies 60 --seed 2 --engine-pool {pool} --pgn {pool}.pgn"
+        ));
+        assert_eq!(
+            (&result["distinct_games"], &result["illegal_moves"]),
+            (&8.into(), &serde_json::json!([0, 0]))
+        );
+        assert!(result["engines"]["fairy-stockfish"].as_str().unwrap().contains("Fairy-Stockfish"));
+    }
+    assert_eq!(moves_of(&desk.games("1.pgn")), moves_of(&desk.games("8.pgn")));
+}
+
+#[test]
+fn real_engines_climb_ladders_adjudicate_and_play_chess() {
+    let desk = Desk::with_engines();
+    let _up = desk.up();
+    let ladder = desk.json("ladder random --engine fairy-stockfish --nodes 400,100 --games 8 --resign 900,2");
+    assert_eq!((&ladder["level"]["below"], &ladder["rungs"][1]["nodes"]), (&100.into(), &400.into()));
+    assert!(ladder["rungs"][0]["by_ending"]["adjudicated-win"]["losses"].as_u64().unwrap() > 0);
+
+    let drawn =
+        desk.json("match engine:fairy-stockfish,nodes=100 alphabeta:depth=1 --games 2 --draw 20000,2,14");
+    assert!(drawn["by_ending"]["adjudicated-draw"]["games"] == 2 && drawn["plies"] == 29, "{drawn}");
+    assert_eq!(
+        desk.json("match engine:stockfish,nodes=500,option.Skill~Level=10 random --games 4 --game chess")["wins"],
+        4
+    );
+    desk.run("match engine:stockfish random --games 2 --game chess --pgn chess.pgn --max-plies 4").ok();
+    assert_eq!(desk.games("chess.pgn")[0].tag("White"), Some("engine:stockfish,nodes=10000"));
+    desk.run("match engine:fairy-stockfish,option.Skil=1 random --games 2").fails(1, "Skil");
+}
+
+#[test]
+fn an_illegal_move_forfeits_and_is_counted() {
+    let desk = Desk::new();
+    let result = desk
+        .json(&format!("{MATCH} --pgn forfeits.pgn {}", scripted(&desk, "engines.toml", "--fault illegal")));
+    assert_eq!((&result["losses"], &result["illegal_moves"]), (&4.into(), &serde_json::json!([4, 0])));
+    assert!(desk.games("forfeits.pgn").iter().all(|game| game.tag("IllegalMove").is_some()));
+}
+
+#[test]
+fn a_game_whose_engine_dies_is_played_again_and_never_scored() {
+    let farm = Farm::new(Desk::new());
+    let worker = scripted_worker(&farm, "engines.toml", "--fault exit --after 3 --once died");
+    farm.desk.run(&format!("{MATCH} --pgn first.pgn")).ok();
+    assert!(worker.stderr().contains("again"), "{}", worker.stderr());
+    farm.desk.run(&format!("{MATCH} --pgn second.pgn")).ok();
+    assert_eq!(moves_of(&farm.desk.games("first.pgn")), moves_of(&farm.desk.games("second.pgn")));
+}
+
+#[test]
+fn a_job_fails_only_when_no_worker_can_run_it_and_can_be_resumed() {
+    let farm = Farm::new(Desk::new());
+    let desk = &farm.desk;
+    desk.write("broken", "");
+    let faulty = scripted_worker(&farm, "faulty.toml", "--fault exit --while-exists broken");
+    let failed = desk.run(&format!("{MATCH} --id sick --json")).fails(1, "herd jobs resume sick").json();
+    assert_eq!((&failed["state"], &failed["games"]), (&"failed".into(), &0.into()));
+    assert!(failed["message"].as_str().unwrap().contains("last words"), "{failed}");
+
+    let healthy = scripted_worker(&farm, "healthy.toml", "");
+    assert_eq!(desk.json("match engine:pikafish,nodes=50 greedy --games 20 --max-plies 20")["games"], 20);
+    assert_eq!(faulty.stderr().matches("giving up").count(), 2);
+
+    drop(healthy);
+    std::fs::remove_file(desk.path("broken")).unwrap();
+    desk.run("jobs resume sick").ok();
+    assert_eq!(desk.json("jobs wait sick")["games"], 4);
+}
+
+#[test]
+fn a_worker_whose_engine_differs_gets_no_lease_and_is_listed_with_why() {
+    let farm = Farm::new(Desk::new());
+    let pinned = scripted_worker(&farm, "one.toml", "--id First");
+    farm.desk.run("match engine:pikafish,nodes=50 greedy --games 100000 --detach --id long").ok();
+    let other = scripted_worker(&farm, "two.toml", "--id Second --log second.log");
+    let proof = farm.desk.read("second.log");
+    drop(pinned);
+    eventually("the job waits", || {
+        farm.desk.job("long")["message"].as_str().unwrap().contains("no worker can run it").then_some(())
+    });
+    let listed = farm.desk.run("workers").ok().stdout;
+    assert!(
+        listed.contains("gets no lease of job long") && listed.contains("First") && listed.contains("Second"),
+        "{listed}"
+    );
+    assert_eq!(farm.desk.read("second.log"), proof, "{}", other.stderr());
+}

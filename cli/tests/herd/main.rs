@@ -1,0 +1,11 @@
+//! The `herd` binary as users run it: real processes, a real Redis, real engines.
+
+mod cluster;
+mod embedded;
+mod engines;
+mod files;
+mod harness;
+#[cfg(feature = "models")]
+mod models;
+mod protocol;
+mod ratings;

@@ -1,0 +1,193 @@
+use herd_checkpoint::{Checkpoint, Config, Origin, Precision, Preset, Shape};
+use herd_model::{Device, Model};
+use herd_proto::{Client, Publisher};
+use herd_rules::{Game, Referee};
+
+use crate::harness::{Desk, Farm, TOKEN, eventually};
+
+const SMALL: &str = "learning_rate = 5e-3\nprecision = 'f32'\n[shape]\nwidth = 32\nlayers = 1\nheads = 2\nfeed_forward_width = 32\ncontext = 32\n";
+
+/// A desk with `small.toml`, and `games.pgn` by a player that always takes what it can.
+fn studio() -> Desk {
+    let desk = Desk::new();
+    desk.write("small.toml", SMALL);
+    desk.run("selfplay alphabeta:depth=1 --games 300 --max-plies 70 --seed 1 --out games.pgn").ok();
+    desk
+}
+
+fn untrained(step: u64) -> Checkpoint {
+    let shape =
+        Shape { width: 32, layers: 1, heads: 2, feed_forward_width: 32, context: 32, ..Preset::ALL[0].shape };
+    let config = Config::new(Game::Xiangqi, Preset::ALL[0].family, shape).unwrap();
+    Checkpoint::initial(Config { origin: Origin { step, ..Origin::default() }, ..config }, step)
+}
+
+#[test]
+fn a_trained_model_is_published_scored_and_beats_random() {
+    let desk = studio();
+    let _up = desk.up();
+    desk.write("bad.pgn", "[Event \"fine\"]\n1. H2-E2 *\n\n[Event \"not\"]\n1. A0-A5 *\n");
+    let run = desk.run("train games.pgn games.pgn bad.pgn --name m --config small.toml --steps 120 --checkpoints 3 --json").ok();
+    assert!(
+        ["bad.pgn:5", "601 games read, 1 skipped (1 illegal move), 300 duplicates"]
+            .iter()
+            .all(|part| run.stderr.contains(part)),
+        "{}",
+        run.stderr
+    );
+    let trained = run.json();
+    assert_eq!((&trained["model"], &trained["steps"]), (&"m@120".into(), &120.into()));
+    let listed = &desk.json("models")["models"][0];
+    assert_eq!(
+        (listed["checkpoints"].as_array().unwrap().len(), &listed["tags"]["latest"]),
+        (3, &120.into())
+    );
+
+    desk.run("selfplay alphabeta:depth=1 --games 60 --max-plies 70 --seed 2 --out other.pgn").ok();
+    let [early, late] = ["m@40", "m@best"].map(|model| desk.json(&format!("score {model} other.pgn")));
+    assert_eq!(late["positions"], desk.games("other.pgn").iter().map(|game| game.moves.len()).sum::<usize>());
+    assert!(
+        late["accuracy"].as_f64().unwrap() > 0.2
+            && late["perplexity"].as_f64() < early["perplexity"].as_f64(),
+        "{early} {late}"
+    );
+    let result = desk.json("match model:m random --games 200 --seed 1");
+    assert!(
+        result["score"].as_f64().unwrap() > 0.7 && result["players"][0]["model_hash"] == trained["hash"],
+        "{result}"
+    );
+
+    // A folder, a name, a step, a hash and a tag all mean the same weights.
+    desk.run("models export m out").ok();
+    desk.run("models export m@40 out").fails(1, "exists");
+    assert_eq!(desk.json("models import out --name copy")["hash"], trained["hash"]);
+    desk.run("models tag m@120 good").ok();
+    let predicted = desk.json("predict m --moves h2e2~h9g7");
+    for same in ["./out", "out", "copy", "m@good", &format!("m@{}", &trained["hash"].as_str().unwrap()[..10])]
+    {
+        assert_eq!(desk.json(&format!("predict {same} --moves h2e2~h9g7")), predicted);
+    }
+    let probabilities = predicted["probabilities"].as_object().unwrap();
+    assert!(
+        probabilities.len() == 35
+            && (probabilities.values().map(|p| p.as_f64().unwrap()).sum::<f64>() - 1.0).abs() < 1e-9
+    );
+    assert_eq!(
+        desk.json("match model:./out random --games 200 --seed 1 --cache-mb 0")["pentanomial"],
+        result["pentanomial"]
+    );
+
+    desk.run("train games.pgn --name m --steps 1").fails(1, "never overwritten");
+    desk.run("predict m@41").fails(1, "no tag, step or hash");
+    desk.run("match model:m random --games 2 --game chess").fails(1, "plays xiangqi, not chess");
+}
+
+#[test]
+fn two_replicas_learn_what_one_does() {
+    let desk = studio();
+    let gpu = matches!("auto".parse(), Ok(Device::Cuda(_))).then_some("cuda:0");
+    for (name, device) in ["cpu"].into_iter().chain(gpu).enumerate() {
+        let [one, two] = [(1, device.to_owned()), (2, format!("{device},{device}"))].map(|(replicas, devices)| {
+            let name = format!("m{name}-{replicas}");
+            desk.run(&format!("train games.pgn --name {name} --config small.toml --steps 50 --threads 1 --devices {devices}")).ok();
+            desk.run(&format!("models export {name} {name}")).ok();
+            Checkpoint::load(&desk.path(&name)).unwrap()
+        });
+        let distance = |a: &Checkpoint, b: &Checkpoint| {
+            a.values().iter().zip(b.values()).map(|(a, b)| (a - b).powi(2)).sum::<f32>().sqrt()
+        };
+        let (apart, learnt) =
+            (distance(&one, &two), distance(&one, &Checkpoint::initial(one.config().clone(), 0)));
+        println!("{device}: {apart} apart, {learnt} from the start");
+        assert!(apart < 0.01 * learnt, "{apart} {learnt}");
+    }
+}
+
+#[test]
+fn a_run_that_fails_says_why_and_frees_its_name_and_one_that_is_stopped_publishes() {
+    let desk = studio();
+    let _up = desk.up();
+    desk.write("notes.txt", "no games here\n");
+    desk.write("typo.toml", "\u{feff}learning_rat = 1\r\n");
+    desk.write("odd.toml", "shape.heads = 5");
+    desk.write("wild.toml", SMALL.replace("5e-3", "1e9"));
+    for (words, cause) in [
+        ("notes.txt", "no usable game"),
+        ("games.pgn --config typo.toml", "unknown field `learning_rat`"),
+        ("games.pgn --config odd.toml", "shape.heads is 5"),
+        ("games.pgn --config wild.toml --checkpoints 1", "not finite"),
+        ("games.pgn --devices cuda:99", "CUDA is not available"),
+    ] {
+        desk.run(&format!("train --name m {words}")).fails(1, cause);
+    }
+    let run = desk.start("train games.pgn --name m --config small.toml --minutes 100 --json");
+    eventually("it trains", || run.stderr().contains("training").then_some(()));
+    desk.run("train games.pgn --name m").fails(1, "another run is writing");
+    run.signal("INT");
+    assert_eq!(
+        run.finish().fails(130, "published").json()["model"],
+        desk.json("models")["models"][0]["checkpoints"][0]["model"]
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn self_play_follows_a_tag_between_games_and_keeps_the_last_good_model() {
+    let farm = Farm::new(Desk::new());
+    let (desk, worker, client) =
+        (&farm.desk, farm.worker("--device cpu"), Client::new(&farm.address, TOKEN).unwrap());
+    let publisher = Publisher::claim(&client, "m").await.unwrap();
+    publisher.publish(&untrained(1), vec![]).await.unwrap();
+    desk.run("selfplay model:m@latest,precision=f32 --games 1000000 --max-plies 40 --detach --id play").ok();
+    desk.wait_for_games("play", 1);
+
+    worker.signal("STOP");
+    let damaged = publisher.publish(&untrained(2), vec![]).await.unwrap();
+    desk.write(&format!("store/blobs/{}", damaged.hash), "damaged");
+    worker.signal("CONT");
+    eventually("the damage is noticed", || worker.stderr().contains("last good one").then_some(()));
+    publisher.publish(&untrained(3), vec![]).await.unwrap();
+    eventually("it is loaded", || worker.stderr().contains("loaded m@3").then_some(()));
+    desk.wait_for_games("play", desk.wait_for_games("play", 1) + 3000);
+    desk.run("jobs cancel play").ok();
+    let report = desk.json("report play --pgn play.pgn");
+
+    // Every move after the opening is the one that the checkpoint named in the game would make.
+    let games = desk.games("play.pgn");
+    assert_eq!(report["games_finished"], games.len());
+    let mut sessions = [1, 3].map(|step| {
+        (step, Model::load(&untrained(step), Device::cpu(), Precision::F32).unwrap().session().unwrap(), 0)
+    });
+    for game in &games {
+        let named = |step: &u64| {
+            game.tag("Red") == Some(&format!("model:m@{step},precision=f32"))
+                && game.tag("Red") == game.tag("Black")
+        };
+        let (_, session, played) = sessions.iter_mut().find(|(step, ..)| named(step)).unwrap();
+        let (mut referee, mut sequence) =
+            (Referee::new(game.start.clone()), session.begin(&game.start).unwrap());
+        for &next in &game.moves {
+            if referee.moves().len() >= 8 {
+                let question = session.ask(&mut sequence, referee.moves(), referee.legal_moves());
+                session.step().unwrap();
+                assert_eq!(
+                    referee.legal_moves()[herd_players::most_probable(session.answer(question).logits)],
+                    next
+                );
+            }
+            referee.play_unchecked(next);
+        }
+        session.end(sequence);
+        *played += 1;
+    }
+    assert!(sessions.iter().all(|&(.., played)| played > 0));
+    desk.run("match model:m@2 random --games 2").fails(1, "damaged");
+}
+
+#[test]
+fn the_demo_runs_twice() {
+    let desk = Desk::new();
+    for name in ["demo-1", "demo-2"] {
+        let shown = desk.json("demo --minutes 0.002 --games 10");
+        assert_eq!((&shown["model"], &shown["checkpoints"][0]["games"]), (&name.into(), &1000.into()));
+    }
+}
