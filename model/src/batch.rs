@@ -42,6 +42,12 @@ impl Batch {
         &self.pages[self.page_starts[token] as usize..][..=self.positions[token] as usize / PAGE]
     }
 
+    /// The pages of the sequence after this token's, if this is its last token.
+    pub fn next_pages(&self, token: usize) -> &[u32] {
+        let is_last = self.page_starts.get(token + 1).is_some_and(|&next| next != self.page_starts[token]);
+        if is_last { self.pages_of(token + 1) } else { &[] }
+    }
+
     pub fn choices_of(&self, wanted: usize) -> std::ops::Range<usize> {
         wanted.checked_sub(1).map_or(0, |before| self.choice_ends[before] as usize)
             ..self.choice_ends[wanted] as usize

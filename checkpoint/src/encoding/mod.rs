@@ -49,8 +49,14 @@ impl Bags {
 
     #[inline]
     pub fn get(&self, index: usize) -> &[u16] {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
-        &self.rows[start as usize..self.ends[index] as usize]
+        self.span(index..index + 1)
+    }
+
+    /// The rows of one or more bags, one after another.
+    #[inline]
+    pub fn span(&self, bags: std::ops::Range<usize>) -> &[u16] {
+        let start = bags.start.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.rows[start as usize..self.ends[bags.end - 1] as usize]
     }
 }
 

@@ -11,7 +11,7 @@ use herd_rules::{
 
 use super::{
     Bags, Encoder, VALUE_OUTPUTS,
-    threats::{ATTACKED, BEST_PIECES, HANGING, SAFETIES, Threats, best_piece},
+    threats::{ATTACKED, BEST_PIECES, HANGING, SAFETIES, Survey, Threats, best_piece},
 };
 use crate::Vocabulary;
 
@@ -212,7 +212,8 @@ impl Encoder for Sighted {
     fn push_choices(&self, legal: &[Move], choices: &mut Bags) {
         let (board, us) = (self.placement(), self.board.side_to_move());
         let (them, step_numbers) = (!us, &*STEP_NUMBERS);
-        let before = Threats::of(board);
+        let survey = Survey::of(board);
+        let before = survey.now();
         let ours_hanging = best_piece(board, before.hanging(us));
         let theirs_hanging = before.hanging(them);
         for candidate in legal {
@@ -223,7 +224,7 @@ impl Encoder for Sighted {
 
             let mut next = board.clone();
             next.shift(from, to);
-            let after = Threats::of(&next);
+            let after = survey.after(from, to, &next);
             let safety = after.safety(us, to);
             let check = match after.reach(us).has(next.general(them)) {
                 true => 1 + next.count_legal_moves(them, true).min(3),

@@ -8,7 +8,7 @@ use herd_checkpoint::Shape;
 
 use super::{
     rows,
-    simd::{Element, LANES, Line, Simd},
+    simd::{Element, LANES, Line, Simd, prefetch},
 };
 use crate::batch::PAGE;
 
@@ -19,8 +19,7 @@ pub(super) struct Cache<S> {
     simd: S,
     shape: Shape,
     pages: Vec<Box<[Line]>>,
-    /// Lines of one head's keys in a page, and of its keys and values together.
-    key_lines: usize,
+    /// Lines of one head's keys and values in a page.
     head_lines: usize,
     scores: Vec<[f32; PAGE]>,
     weights: Vec<Line>,
@@ -35,7 +34,7 @@ impl<S: Simd> Cache<S> {
         let head_lines = key_lines + shape.head_width().div_ceil(LANES) * Self::STRIP_LINES;
         let (scores, weights) =
             (vec![[0.0; PAGE]; shape.context / PAGE], vec![Line::zeroed(); shape.context / PAGE]);
-        Cache { simd, shape, pages: Vec::new(), key_lines, head_lines, scores, weights }
+        Cache { simd, shape, pages: Vec::new(), head_lines, scores, weights }
     }
 
     pub fn grow_to(&mut self, pages: usize) {
@@ -50,17 +49,26 @@ impl<S: Simd> Cache<S> {
     }
 
     #[inline(always)]
-    pub fn store(&mut self, page: u32, place: usize, position: usize, key: &[f32], value: &[f32]) {
-        let (keys, values) =
-            self.pages[page as usize][place..][..self.head_lines].split_at_mut(self.key_lines);
-        let (slot, per_word) = (position % PAGE, S::Element::PER_WORD);
-        for (line, word) in keys.iter_mut().zip(Self::words(key)) {
-            line.0[slot] = word;
+    pub fn prefetch(&self, pages: &[u32], place: usize) {
+        for &page in pages {
+            prefetch(&self.pages[page as usize][place..][..self.head_lines]);
         }
-        for (strip, value) in values.chunks_exact_mut(Self::STRIP_LINES).zip(value.chunks(LANES)) {
-            let elements: &mut [S::Element] = bytemuck::cast_slice_mut(&mut strip[slot / per_word].0);
-            for (word, &value) in elements.chunks_exact_mut(per_word).zip(value) {
-                word[slot % per_word] = S::Element::narrow(value);
+    }
+
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    pub fn store(&mut self, page: u32, place: usize, position: usize, key: &[f32], value: &[f32]) {
+        let (slot, per_word) = (position % PAGE, S::Element::PER_WORD);
+        let (keys, values) = self.pages[page as usize][place..].split_at_mut(key.len() / per_word);
+        let words = Self::words(key);
+        for word in 0..keys.len() {
+            keys[word].0[slot] = words[word];
+        }
+        for (eighth, value) in value.as_chunks::<8>().0.iter().enumerate() {
+            let line = &mut values[eighth / 2 * Self::STRIP_LINES + slot / per_word];
+            let words = &mut line.0.as_chunks_mut::<8>().0[eighth % 2];
+            for lane in 0..8 {
+                words[lane] = S::Element::put(words[lane], slot % per_word, value[lane]);
             }
         }
     }
@@ -68,10 +76,7 @@ impl<S: Simd> Cache<S> {
     #[inline(always)]
     fn words(head: &[f32]) -> [u32; MAX_HEAD_WIDTH] {
         let mut words = [0; MAX_HEAD_WIDTH];
-        let elements = bytemuck::cast_slice_mut::<u32, S::Element>(&mut words).as_chunks_mut::<8>().0;
-        for (narrowed, values) in elements.iter_mut().zip(head.as_chunks::<8>().0) {
-            *narrowed = values.map(S::Element::narrow);
-        }
+        rows::narrow::<S::Element>(bytemuck::cast_slice_mut(&mut words), head);
         words
     }
 
@@ -85,18 +90,18 @@ impl<S: Simd> Cache<S> {
         query: &[f32],
         output: &mut [S::Element],
     ) {
-        let simd = self.simd;
+        let (simd, key_lines) = (self.simd, query.len() / S::Element::PER_WORD);
         let words = Self::words(query);
         let mut largest = [f32::MIN; PAGE];
         for (index, (&page, scores)) in pages.iter().zip(&mut self.scores).enumerate() {
-            let keys = &self.pages[page as usize][place..][..self.key_lines];
-            let mut sum = S::Vector::zeroed();
+            let keys = &self.pages[page as usize][place..][..key_lines];
+            let mut sums = [S::Vector::zeroed(); 4];
             for (keys, words) in keys.as_chunks::<4>().0.iter().zip(words.as_chunks::<4>().0) {
                 for word in 0..4 {
-                    sum = simd.dot(sum, simd.splat(words[word]), simd.load(&keys[word]));
+                    sums[word] = simd.dot(sums[word], simd.splat(words[word]), simd.load(&keys[word]));
                 }
             }
-            let (sum, last) = (simd.floats(sum), (position - index * PAGE) as u32);
+            let (sum, last) = (simd.total(sums), (position - index * PAGE) as u32);
             for slot in 0..PAGE {
                 scores[slot] = if slot as u32 <= last { sum[slot] } else { f32::MIN };
                 largest[slot] = rows::larger(largest[slot], scores[slot]);
@@ -120,7 +125,7 @@ impl<S: Simd> Cache<S> {
         for (strip, output) in output.chunks_mut(LANES).enumerate() {
             let mut mixed = [0.0; LANES];
             for (&page, weights) in pages.iter().zip(&self.weights) {
-                let values = &self.pages[page as usize][place + self.key_lines + strip * Self::STRIP_LINES..];
+                let values = &self.pages[page as usize][place + key_lines + strip * Self::STRIP_LINES..];
                 let mut sum = S::Vector::zeroed();
                 for (line, &weight) in values[..Self::STRIP_LINES].iter().zip(&weights.0) {
                     sum = simd.dot(sum, simd.splat(weight), simd.load(line));

@@ -1,10 +1,10 @@
-use bytemuck::Zeroable;
 use herd_checkpoint::{Checkpoint, FeedForward, Norm, NormPlace, Part, Role, Shape};
 
 use super::{
     attention::Cache,
     matrix::{self, Buffer, Product, TILE_ROWS},
     rows,
+    scoring::Scorer,
     simd::{Element, LANES, Simd},
 };
 use crate::{
@@ -61,6 +61,7 @@ pub(super) struct CpuKernels<S> {
     product: Buffer,
     product_width: usize,
     scratch: Vec<f32>,
+    scorer: Scorer,
 }
 
 impl<S: Simd> CpuKernels<S> {
@@ -79,6 +80,7 @@ impl<S: Simd> CpuKernels<S> {
             product: Buffer::default(),
             product_width: 0,
             scratch: vec![0.0; shape.width],
+            scorer: Scorer::new(),
         }
     }
 
@@ -110,6 +112,20 @@ impl<S: Simd> CpuKernels<S> {
 
 /// Runs a kernel's body compiled for its instruction set.
 macro_rules! kernel {
+    // Also compiled for the usual widths of a head, whose short loops can then be unrolled.
+    ($kernels:ident, |$head_width:ident| $body:block) => {
+        match $kernels.shape.head_width() {
+            32 => kernel!($kernels, {
+                let $head_width = 32;
+                $body
+            }),
+            64 => kernel!($kernels, {
+                let $head_width = 64;
+                $body
+            }),
+            $head_width => kernel!($kernels, $body),
+        }
+    };
     ($kernels:ident, $body:block) => {{
         $kernels.simd.vectorised(
             #[inline(always)]
@@ -177,8 +193,8 @@ impl<S: Simd> Kernels for CpuKernels<S> {
     }
 
     fn cache(&mut self, batch: &Batch, layer: usize, qk_norms: Option<&[CpuPart; 2]>) -> Done {
-        let (shape, head_width, kv_width) = (self.shape, self.shape.head_width(), self.shape.kv_width());
-        kernel!(self, {
+        let (shape, kv_width) = (self.shape, self.shape.kv_width());
+        kernel!(self, |head_width| {
             for (token, row) in self
                 .product
                 .view_mut::<f32>()
@@ -198,8 +214,11 @@ impl<S: Simd> Kernels for CpuKernels<S> {
                     }
                 }
                 let page = *batch.pages_of(token).last().expect("a token has a page");
+                let upcoming = batch.next_pages(token);
+                let upcoming = &upcoming[upcoming.len().saturating_sub(1)..];
                 let keys = queries_and_keys[shape.width..].chunks_exact(head_width);
                 for (head, (key, value)) in keys.zip(values.chunks_exact(head_width)).enumerate() {
+                    self.cache.prefetch(upcoming, self.cache.place(layer, head));
                     self.cache.store(page, self.cache.place(layer, head), position, key, value);
                 }
             }
@@ -207,12 +226,11 @@ impl<S: Simd> Kernels for CpuKernels<S> {
     }
 
     fn attend(&mut self, batch: &Batch, layer: usize, only_wanted: bool) -> Done {
-        let (width, head_width) = (self.shape.width, self.shape.head_width());
-        let group = self.shape.heads / self.shape.kv_heads();
+        let (width, group) = (self.shape.width, self.shape.heads / self.shape.kv_heads());
         if only_wanted {
             self.rows = batch.wanted.len();
         }
-        kernel!(self, {
+        kernel!(self, |head_width| {
             for (row, operand) in self
                 .operand
                 .view_mut::<S::Element>()
@@ -230,7 +248,9 @@ impl<S: Simd> Kernels for CpuKernels<S> {
                 let queries = self.product.view::<f32>()[token * self.product_width..][..width]
                     .chunks_exact(head_width);
                 for (head, (query, output)) in queries.zip(operand.chunks_exact_mut(head_width)).enumerate() {
-                    self.cache.attend(pages, self.cache.place(layer, head / group), position, query, output);
+                    let place = self.cache.place(layer, head / group);
+                    self.cache.prefetch(batch.next_pages(token), place);
+                    self.cache.attend(pages, place, position, query, output);
                 }
             }
         })
@@ -263,31 +283,18 @@ impl<S: Simd> Kernels for CpuKernels<S> {
         let (simd, lines) = (self.simd, self.shape.width.div_ceil(S::Element::PER_LINE));
         let biases = head.bias.as_deref().expect("a head has biases");
         kernel!(self, {
-            for (wanted, operand) in
-                self.operand.0.chunks_exact(self.stride / S::Element::PER_LINE).take(self.rows).enumerate()
-            {
-                let (quads, singles) = operand[..lines].as_chunks::<4>();
-                for choice in batch.choices_of(wanted) {
-                    // Four sums, so that each product need not wait for the one before.
-                    let (mut sums, mut bias) = ([S::Vector::zeroed(); 4], 0.0);
-                    for &output in batch.choices.get(choice) {
-                        let weights = head.weight.0[usize::from(output) * lines..][..lines].as_chunks::<4>();
-                        for (inputs, weights) in quads.iter().zip(weights.0) {
-                            for line in 0..4 {
-                                sums[line] =
-                                    simd.dot(sums[line], simd.load(&inputs[line]), simd.load(&weights[line]));
-                            }
-                        }
-                        for (input, weight) in singles.iter().zip(weights.1) {
-                            sums[0] = simd.dot(sums[0], simd.load(input), simd.load(weight));
-                        }
-                        bias += biases[usize::from(output)];
-                    }
-                    let mut lanes = simd.floats(sums[0]);
-                    for &sum in &sums[1..] {
-                        rows::add(&mut lanes, &simd.floats(sum));
-                    }
-                    logits[choice] = rows::reduce(lanes, |a, b| a + b) + bias;
+            let operands = self.operand.0.chunks_exact(self.stride / S::Element::PER_LINE).take(self.rows);
+            for (wanted, operand) in operands.enumerate() {
+                let choices = batch.choices_of(wanted);
+                self.scorer.compute(
+                    simd,
+                    &operand[..lines],
+                    &head.weight.0,
+                    biases,
+                    batch.choices.span(choices.clone()),
+                );
+                for choice in choices {
+                    logits[choice] = self.scorer.sum(batch.choices.get(choice));
                 }
             }
         })

@@ -4,6 +4,7 @@ mod attention;
 mod kernels;
 mod matrix;
 mod rows;
+mod scoring;
 mod simd;
 
 use std::{marker::PhantomData, sync::Arc};

@@ -6,13 +6,15 @@ use super::simd::{Element, LANES};
 
 /// Combines the lanes as a tree.
 #[inline(always)]
-pub(super) fn reduce(mut lanes: [f32; LANES], combine: impl Fn(f32, f32) -> f32) -> f32 {
-    for half in [8, 4, 2, 1] {
-        for lane in 0..half {
-            lanes[lane] = combine(lanes[lane], lanes[lane + half]);
-        }
+pub(super) fn reduce(lanes: [f32; LANES], combine: impl Fn(f32, f32) -> f32) -> f32 {
+    let (mut eight, mut four) = ([0.0; 8], [0.0; 4]);
+    for lane in 0..8 {
+        eight[lane] = combine(lanes[lane], lanes[lane + 8]);
     }
-    lanes[0]
+    for lane in 0..4 {
+        four[lane] = combine(eight[lane], eight[lane + 4]);
+    }
+    combine(combine(four[0], four[2]), combine(four[1], four[3]))
 }
 
 #[inline(always)]
@@ -75,14 +77,8 @@ pub(super) fn normalise(row: &mut [f32], kind: Norm, epsilon: f32, gains: &[f32]
 pub(super) fn rotate(head: &mut [f32], angles: &[f32]) {
     let (first, second) = head.split_at_mut(angles.len() / 2);
     let (cosines, sines) = angles.split_at(angles.len() / 2);
-    // Four at a time, since half a head is too short for a vectorised loop to pay.
-    let pairs = first.as_chunks_mut::<4>().0.iter_mut().zip(second.as_chunks_mut::<4>().0);
-    for ((a, b), (cosine, sine)) in pairs.zip(cosines.as_chunks::<4>().0.iter().zip(sines.as_chunks::<4>().0))
-    {
-        (*a, *b) = (
-            std::array::from_fn(|lane| a[lane] * cosine[lane] - b[lane] * sine[lane]),
-            std::array::from_fn(|lane| a[lane] * sine[lane] + b[lane] * cosine[lane]),
-        );
+    for (((a, b), cosine), sine) in first.iter_mut().zip(second).zip(cosines).zip(sines) {
+        (*a, *b) = (*a * cosine - *b * sine, *a * sine + *b * cosine);
     }
 }
 

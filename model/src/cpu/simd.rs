@@ -17,6 +17,8 @@ pub(super) trait Element: Pod + Send + Sync {
     const PER_LINE: usize = LANES * Self::PER_WORD;
 
     fn narrow(value: f32) -> Self;
+    /// The word with its element in this place replaced.
+    fn put(word: u32, place: usize, value: f32) -> u32;
     fn word_product(a: u32, b: u32) -> f32;
 }
 
@@ -24,6 +26,11 @@ impl Element for f32 {
     #[inline(always)]
     fn narrow(value: f32) -> f32 {
         value
+    }
+
+    #[inline(always)]
+    fn put(_: u32, _: usize, value: f32) -> u32 {
+        value.to_bits()
     }
 
     #[inline(always)]
@@ -41,6 +48,12 @@ impl Element for Bf16 {
     #[inline(always)]
     fn narrow(value: f32) -> Bf16 {
         Bf16((value.to_bits().wrapping_add(0x8000) >> 16) as u16)
+    }
+
+    #[inline(always)]
+    fn put(word: u32, place: usize, value: f32) -> u32 {
+        let shift = 16 * place as u32;
+        word & !(0xffff << shift) | u32::from(Bf16::narrow(value).0) << shift
     }
 
     #[inline(always)]
@@ -74,6 +87,28 @@ pub(super) trait Simd: Copy + Send + Sync + 'static {
     #[inline(always)]
     fn floats(self, vector: Self::Vector) -> [f32; LANES] {
         bytemuck::cast(vector)
+    }
+
+    /// Of four sums, kept apart so that no product had to wait for the one before.
+    #[inline(always)]
+    fn total(self, sums: [Self::Vector; 4]) -> [f32; LANES] {
+        let [mut a, b, c, d]: [[f32; LANES]; 4] = bytemuck::cast(sums);
+        for lane in 0..LANES {
+            a[lane] = (a[lane] + b[lane]) + (c[lane] + d[lane]);
+        }
+        a
+    }
+}
+
+/// Asks for lines that will soon be needed. The processor cannot guess which page a sequence has next.
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+pub(super) fn prefetch(lines: &[Line]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in lines {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 has this instruction, and it has no effect but on timing.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(line).cast()) }
     }
 }
 

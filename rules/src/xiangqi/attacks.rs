@@ -95,6 +95,11 @@ pub(super) fn diagonal_neighbours(square: u8) -> Squares {
     Squares(DIAGONAL_NEIGHBOURS[square as usize])
 }
 
+#[inline]
+pub(super) fn orthogonal_neighbours(square: u8) -> Squares {
+    Squares(ORTHOGONAL_NEIGHBOURS[square as usize])
+}
+
 /// The squares strictly between two on one rank or file.
 #[inline]
 pub(super) fn between(a: u8, b: u8) -> Squares {
@@ -168,6 +173,7 @@ static ELEPHANT: [[u128; 16]; SQUARES] =
     leaps!(DIAGONAL, |square, rank, file| offset(square, 2 * rank, 2 * file)
         & Squares::home(owner(square)).0);
 static DIAGONAL_NEIGHBOURS: [u128; SQUARES] = table!(SQUARES, 0, |square| one_step(square, DIAGONAL));
+static ORTHOGONAL_NEIGHBOURS: [u128; SQUARES] = table!(SQUARES, 0, |square| one_step(square, ORTHOGONAL));
 static ADVISOR: [u128; SQUARES] =
     table!(SQUARES, 0, |square| one_step(square, DIAGONAL) & Squares::palace(owner(square)).0);
 static GENERAL: [u128; SQUARES] =

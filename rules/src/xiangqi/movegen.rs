@@ -1,8 +1,8 @@
 use super::{Kind, Placement, Squares, attacks};
 use crate::Side;
 
-/// A move can expose its general only if it leaves a square in `from` or enters one in `to`.
-struct Risks {
+/// The moves that leave a square in `from` or enter one in `to`.
+struct Moves {
     from: Squares,
     to: Squares,
 }
@@ -17,12 +17,15 @@ impl Placement {
         wanted: Squares,
         mut visit: impl FnMut(u8, Squares),
     ) {
-        let risks = if in_check { Risks { from: Squares::ALL, to: Squares::NONE } } else { self.risks(side) };
+        let risks = if in_check { Moves { from: Squares::ALL, to: Squares::NONE } } else { self.risks(side) };
+        let remedies =
+            if in_check { self.remedies(side) } else { Moves { from: Squares::ALL, to: Squares::ALL } };
         // Written out so that each kind gets its own branch-free loop.
         macro_rules! visit_kinds {
             ($($kind:ident)*) => {$(
                 for from in self.of(side, Kind::$kind) {
-                    let reached = self.destinations(side, Kind::$kind, from) & wanted;
+                    let useful = if remedies.from.has(from) { wanted } else { wanted & remedies.to };
+                    let reached = self.destinations(side, Kind::$kind, from) & useful;
                     let doubtful = if risks.from.has(from) { reached } else { reached & risks.to };
                     visit(from, if doubtful.is_empty() { reached } else { reached - self.unsafe_among(side, from, doubtful) });
                 }
@@ -32,15 +35,36 @@ impl Placement {
     }
 
     fn unsafe_among(&self, side: Side, from: u8, destinations: Squares) -> Squares {
-        destinations
-            .filter(|&to| !self.is_safe(side, from, to))
-            .fold(Squares::NONE, |all, to| all | Squares::only(to))
+        let mut all = Squares::NONE;
+        for to in destinations {
+            all |= if self.is_safe(side, from, to) { Squares::NONE } else { Squares::only(to) };
+        }
+        all
     }
 
+    /// Only these moves can answer a check: the general's, a cannon screen's, a capture or a block.
+    fn remedies(&self, side: Side) -> Moves {
+        let (general, enemies) = (self.general(side), self.of_side(!side));
+        let mut remedies =
+            Moves { from: Squares::only(general), to: attacks::orthogonal_neighbours(general) & enemies };
+        let cannons = self.occupancy.cannon(general) & self.of_kind(Kind::Cannon);
+        for enemy in (cannons | (self.occupancy.chariot(general) & self.of_kind(Kind::Chariot))) & enemies {
+            let gap = attacks::between(general, enemy);
+            remedies.from |= gap;
+            remedies.to |= gap | Squares::only(enemy);
+        }
+        let horses = self.occupancy.horse_sources(general) & self.of(!side, Kind::Horse);
+        if !horses.is_empty() {
+            remedies.to |= horses | attacks::diagonal_neighbours(general);
+        }
+        remedies
+    }
+
+    /// Only these moves can expose a general that is not in check.
     #[inline]
-    fn risks(&self, side: Side) -> Risks {
+    fn risks(&self, side: Side) -> Moves {
         let general = self.general(side);
-        let mut risks = Risks { from: Squares::only(general), to: Squares::NONE };
+        let mut risks = Moves { from: Squares::only(general), to: Squares::NONE };
         let cannons = self.of_kind(Kind::Cannon);
         let long_range = cannons | self.of_kind(Kind::Chariot) | self.of_kind(Kind::General);
         for enemy in long_range & self.of_side(!side) & attacks::lines(general) {

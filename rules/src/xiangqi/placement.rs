@@ -106,6 +106,18 @@ impl Placement {
         }
     }
 
+    /// The squares whose filling or emptying can change what such a piece on this square attacks.
+    #[inline]
+    pub fn sight(&self, kind: Kind, square: u8) -> Squares {
+        match kind {
+            Kind::Soldier | Kind::Advisor | Kind::General => Squares::NONE,
+            Kind::Elephant => attacks::diagonal_neighbours(square),
+            Kind::Horse => attacks::orthogonal_neighbours(square),
+            Kind::Cannon => self.occupancy.chariot(square) | self.occupancy.cannon(square),
+            Kind::Chariot => self.occupancy.chariot(square),
+        }
+    }
+
     /// Everything that the side's pieces of this kind attack or defend.
     #[inline(always)]
     pub fn attacks_of(&self, side: Side, kind: Kind) -> Squares {

@@ -22,7 +22,9 @@ impl Squares {
 
     #[inline]
     pub const fn only(square: u8) -> Squares {
-        Squares(1 << (square & 127))
+        // A table, because shifting 128 bits by a variable takes several instructions.
+        static ONLY: [u128; 128] = super::attacks::table!(128, 0, |square| 1 << square);
+        Squares(ONLY[square as usize & 127])
     }
 
     /// The side's own half of the board.
@@ -38,7 +40,7 @@ impl Squares {
 
     #[inline]
     pub const fn has(self, square: u8) -> bool {
-        self.0 >> (square & 127) & 1 != 0
+        self.meets(Squares::only(square))
     }
 
     #[inline]
