@@ -60,8 +60,11 @@ pub async fn upload(
         bail!("there is no opening to play from");
     }
     let digest = content_hash(&book.encode_to_vec());
+    let names: Vec<_> =
+        files.iter().map(|file| file.file_name().unwrap_or(file.as_os_str()).to_string_lossy()).collect();
+    let source = format!("{} to ply {plies} (digest {})", names.join(", "), &digest[..16]);
     book.openings.shuffle(&mut stream(seed, Stream::Book));
     book.openings.truncate(wanted as usize);
     let hash = client.upload(book.encode_to_vec().into()).await?;
-    Ok(UploadedBook { choice: BookChoice { hash, size: book.openings.len() as u64 }, digest })
+    Ok(UploadedBook { choice: BookChoice { hash, size: book.openings.len() as u64, source }, digest })
 }

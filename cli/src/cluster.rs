@@ -3,7 +3,6 @@
 use std::{
     fs,
     io::Write,
-    net::IpAddr,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
@@ -49,12 +48,8 @@ impl Cluster {
 }
 
 pub fn remote(common: &Common, address: &str) -> Result<Client> {
-    let host =
-        address.rsplit("://").next().and_then(|rest| rest.rsplit_once(':')).map_or("", |(host, _)| host);
-    let is_local = host == "localhost"
-        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
     // The home folder's token never leaves this machine.
-    if !is_local && given_token().is_none() {
+    if !Client::is_loopback(address)? && given_token().is_none() {
         bail!("set HERD_TOKEN to the token of the cluster");
     }
     Ok(Client::new(address, &token(|| home(common))?)?)

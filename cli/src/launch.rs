@@ -18,7 +18,7 @@ use crate::{
     Usage, book,
     cluster::Cluster,
     commands::{Common, WorkerArgs, numbers},
-    models, output,
+    models, output, signals,
 };
 
 /// What every command that plays games takes.
@@ -146,7 +146,9 @@ impl JobArgs {
             "sprt": shared.sprt.as_ref().map(|test| (test.elo0, test.elo1, test.alpha, test.beta, &test.elo_model)),
         });
 
-        let (id, mut jobs) = (self.id.clone().unwrap_or_else(fresh_id), Vec::new());
+        let (id, mut jobs) = (self.id.clone().unwrap_or_else(fresh_id), Vec::<Job>::new());
+        // From here a signal waits until every job is known, so that none is left running unnoticed.
+        signals::catch();
         for (number, lineup) in lineups.iter().enumerate() {
             let typed = || lineup.iter().map(|&player| &players[player]);
             let mut spec = JobSpec {
@@ -168,7 +170,12 @@ impl JobArgs {
                 typed().map(ToString::to_string).collect::<Vec<_>>().join(" against ")
             );
             let id = if lineups.len() == 1 { id.clone() } else { format!("{id}-{}", number + 1) };
-            let job = rpc!(cluster.client, submit, Submission { id, spec: Some(spec), request }).await?;
+            let job = rpc!(cluster.client, submit, Submission { id, spec: Some(spec), request })
+                .await
+                .inspect_err(|_| {
+                    jobs.iter()
+                        .for_each(|job| output::note(format!("job {} was submitted, and stands", job.id)));
+                })?;
             if job.state() == JobState::Paused {
                 rpc!(
                     cluster.client,

@@ -52,7 +52,9 @@ fn main() -> ExitCode {
         }
         Err(error) => {
             output::note(format!("error: {error:#}"));
-            ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+            let is_usage =
+                error.is::<Usage>() || error.downcast_ref().is_some_and(herd_proto::ClientError::is_invalid);
+            ExitCode::from(if is_usage { 2 } else { 1 })
         }
     }
 }

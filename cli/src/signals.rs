@@ -33,7 +33,12 @@ static STOP: LazyLock<watch::Receiver<Option<Stop>>> = LazyLock::new(|| {
     receiver
 });
 
-/// Catches both signals from now on, and resolves once one has come.
+/// From now on, neither signal ends the process.
+pub fn catch() {
+    LazyLock::force(&STOP);
+}
+
+/// Catches both signals, and resolves once one has come.
 pub fn stop() -> impl Future<Output = Stop> {
     let mut receiver = STOP.clone();
     async move { receiver.wait_for(Option::is_some).await.ok().and_then(|stop| *stop).unwrap_or(Stop::Terminate) }

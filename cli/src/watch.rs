@@ -15,6 +15,9 @@ use crate::{
     signals::{self, Stop},
 };
 
+/// How long a cancelled job's last results are waited for.
+const LAST_RESULTS: Duration = Duration::from_secs(5);
+
 /// What a command's end does to the jobs that it follows.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stake {
@@ -56,16 +59,24 @@ pub async fn follow(cluster: &Cluster, jobs: Vec<Job>, stake: Stake) -> Result<V
         stop = signals::stop() => (Some(stop), None),
     };
     if stuck.is_some() || (stop, stake) == (Some(Stop::Interrupt), Stake::Owner) {
-        let ids: Vec<String> = reports.iter().map(|report| report.borrow().job.id.clone()).collect();
-        for id in ids {
-            rpc!(cluster.client, change_job, JobChange { id, action: Action::Cancel.into() }).await?;
+        let cancelling = async {
+            for report in &reports {
+                let id = report.borrow().job.id.clone();
+                rpc!(cluster.client, change_job, JobChange { id, action: Action::Cancel.into() }).await?;
+            }
+            tokio::time::sleep(LAST_RESULTS).await;
+            Ok::<_, ClientError>(())
+        };
+        // Reading goes on meanwhile, or unread streams would fill the connection and block the answers.
+        tokio::select! {
+            _ = &mut reading => {}
+            cancelled = cancelling => cancelled.unwrap_or_else(|cause| output::note(format!("nothing more was cancelled: {cause}"))),
         }
-        if let Some(reason) = stuck {
-            bail!(reason);
-        }
-        (&mut reading).await?;
     }
     drop(reading);
+    if let Some(reason) = stuck {
+        bail!(reason);
+    }
     let reports: Vec<Report> = reports.into_iter().map(RefCell::into_inner).collect();
     for job in reports.iter().map(|report| &report.job) {
         match job.state() {

@@ -87,7 +87,7 @@ impl Decoder {
         );
         stream = stream.view([-1, length, width]);
         if let Some(positions) = &self.weights.positions {
-            stream = stream + positions.weight.narrow(0, 0, length);
+            stream = positions.weight.narrow(0, 0, length) + stream;
         }
         let rotation = rope::table(&self.shape).map(|table| {
             let table =

@@ -12,7 +12,12 @@ use herd_proto::{
 use herd_stats::SequentialTest;
 use prost::Message;
 
-use crate::{Error, Orchestrator, error::invalid, jobs::StoredJob, verify};
+use crate::{
+    Error, Orchestrator,
+    error::{check_name, invalid},
+    jobs::StoredJob,
+    verify,
+};
 
 /// Each running match's test so far, by attempt. It follows from the outcomes in Redis, and only saves
 /// reading them all again.
@@ -59,14 +64,16 @@ impl Orchestrator {
             Ok(_) | Err(Error::NotFound(_)) => return Ok(()),
             Err(error) => return Err(error),
         };
-        let (id, spec) = (&stored.job.id, stored.spec.clone());
+        let (id, spec, precisions) = (&stored.job.id, stored.spec.clone(), items.precisions.clone());
+        precisions.iter().try_for_each(|precision| check_name("a precision", precision))?;
         let verifying = tokio::task::spawn_blocking(move || {
             Ok::<_, Error>((verified_entries(&spec, &items)?, items.encode_to_vec()))
         });
         let (entries, chunk) = verifying.await.map_err(|cause| Error::Connection(cause.to_string()))??;
         // The object comes first, so that Redis never names one that is not there.
         let hash = self.store.put_games(id, chunk).await?;
-        let (counted, plies): (u64, u64) = self.database.run("commit", (id, hash, entries)).await?;
+        let (counted, plies): (u64, u64) =
+            self.database.run("commit", (id, hash, entries, precisions)).await?;
         metrics::counter!("herd_games_total").increment(counted * stored.spec.games_per_item());
         metrics::counter!("herd_plies_total").increment(plies);
         self.stop_if_decided(&stored).await

@@ -1,6 +1,6 @@
 //! A job's life: submitted, read, stopped, resumed, deleted.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use herd_players::PlayerSpec;
 use herd_proto::{
@@ -34,7 +34,7 @@ pub(crate) struct StoredJob {
 }
 
 /// A job's hash, and the sizes of its sets of leases and of free ranges.
-type Stored = (HashMap<String, Vec<u8>>, u64, u64);
+type Stored = (BTreeMap<String, Vec<u8>>, u64, u64);
 
 impl StoredJob {
     fn read(id: String, (fields, leases, free_ranges): Stored) -> Result<Option<StoredJob>, Error> {
@@ -64,6 +64,10 @@ impl StoredJob {
                 .filter_map(|name| Some((name.strip_prefix("engine:")?.to_owned(), text(name))))
                 .collect(),
             attempt: number("attempt")?,
+            precisions: fields
+                .keys()
+                .filter_map(|name| Some(name.strip_prefix("precision:")?.to_owned()))
+                .collect(),
             id,
         };
         Ok(Some(StoredJob { job, spec, leases, has_unleased_items }))

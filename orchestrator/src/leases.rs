@@ -53,9 +53,7 @@ impl Orchestrator {
         let heartbeat = (&worker.id, worker.encode_to_vec(), WORKER_LIFETIME.as_millis() as u64, held);
         let mut orders =
             Orders { revoked: self.database.run("heartbeat", heartbeat).await?, ..Orders::default() };
-        if poll.wants_lease {
-            orders.lease = self.grant(&worker, &poll).await?;
-        }
+        orders.lease = self.grant(&worker, &poll).await?;
         let players = orders
             .lease
             .iter()

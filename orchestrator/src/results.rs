@@ -101,7 +101,11 @@ impl Orchestrator {
                     bytes += item.encoded_len();
                     items.push(item);
                 }
-                if outlet.send(Ok(Items { job: request.id.clone(), items })).await.is_err() {
+                if outlet
+                    .send(Ok(Items { job: request.id.clone(), items, ..Items::default() }))
+                    .await
+                    .is_err()
+                {
                     return Ok(());
                 }
             }

@@ -1,5 +1,6 @@
 use std::{
     error::Error,
+    net::IpAddr,
     time::{Duration, Instant},
 };
 
@@ -37,8 +38,12 @@ pub enum ClientError {
 }
 
 impl ClientError {
-    pub fn is_not_found(&self) -> bool {
-        matches!(self, ClientError::Refused(status) if status.code() == Code::NotFound)
+    /// Whether what was asked is wrong in itself, whatever the cluster holds.
+    pub fn is_invalid(&self) -> bool {
+        match self {
+            ClientError::Refused(status) => status.code() == Code::InvalidArgument,
+            other => matches!(other, ClientError::Address(_)),
+        }
     }
 }
 
@@ -55,6 +60,14 @@ impl Interceptor for Credentials {
 
 pub type Rpc = HerdClient<InterceptedService<Channel, Credentials>>;
 
+fn endpoint(address: &str) -> Result<Endpoint, ClientError> {
+    let url = if address.contains("://") { address.to_owned() } else { format!("http://{address}") };
+    (Endpoint::from_shared(url).ok())
+        .filter(|endpoint| endpoint.uri().scheme_str() == Some("http") && !address.contains('@'))
+        // Without any password that was typed into it.
+        .ok_or_else(|| ClientError::Address(address.rsplit('@').next().unwrap_or_default().to_owned()))
+}
+
 /// A connection to an orchestrator that is made on first use, and made again when it breaks.
 #[derive(Clone)]
 pub struct Client {
@@ -66,10 +79,7 @@ pub struct Client {
 impl Client {
     /// `http://` may be left out. Needs a tokio runtime.
     pub fn new(address: &str, token: &str) -> Result<Client, ClientError> {
-        let url = if address.contains("://") { address.to_owned() } else { format!("http://{address}") };
-        let endpoint = (Endpoint::from_shared(url.clone()).ok())
-            .filter(|endpoint| endpoint.uri().scheme_str() == Some("http") && !url.contains('@'))
-            .ok_or_else(|| ClientError::Address(address.rsplit('@').next().unwrap_or_default().to_owned()))?
+        let endpoint = endpoint(address)?
             .connect_timeout(Duration::from_secs(5))
             // Without these, a call to a pod that has gone would hang.
             .http2_keep_alive_interval(Duration::from_secs(5))
@@ -80,13 +90,16 @@ impl Client {
         let rpc = HerdClient::with_interceptor(endpoint.connect_lazy(), Credentials(bearer));
         Ok(Client {
             rpc: rpc.max_decoding_message_size(MAX_MESSAGE_BYTES),
-            address: url,
+            address: address.to_owned(),
             patience: USUAL_PATIENCE,
         })
     }
 
-    pub fn address(&self) -> &str {
-        &self.address
+    /// Whether the address is on this machine.
+    pub fn is_loopback(address: &str) -> Result<bool, ClientError> {
+        let endpoint = endpoint(address)?;
+        let host = endpoint.uri().host().unwrap_or_default().trim_matches(['[', ']']);
+        Ok(host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()))
     }
 
     /// The same connection, retrying for this long before it gives up.

@@ -29,4 +29,4 @@ mod write;
 pub use error::ReadError;
 pub use read::{read, read_with_null_moves};
 pub use record::{NULL_MOVE, Record};
-pub use write::{Format, UnknownFormat, Writer};
+pub use write::{Format, Output, UnknownFormat, Writer};

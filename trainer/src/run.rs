@@ -57,8 +57,6 @@ pub struct Progress {
 pub struct Snapshot {
     pub checkpoint: Checkpoint,
     pub validation_accuracy: Option<f64>,
-    /// Whether its validation loss is the lowest so far.
-    pub is_best: bool,
 }
 
 pub struct Summary {
@@ -114,7 +112,7 @@ impl Run {
                 AdamW::new(&Checkpoint::initial(config.clone(), self.seed), recipe, home.torch())
             })?;
 
-            let (mut progress, mut snapshots, mut best_loss) = (Progress::default(), 0.0, f64::INFINITY);
+            let (mut progress, mut snapshots) = (Progress::default(), 0.0);
             for lessons in batches.map(shared) {
                 let (sums, positions) = compute(&replicas, &optimiser, &lessons, true)?;
                 let gradients = sums.iter().filter_map(|sums| sums.gradient.as_ref());
@@ -148,9 +146,8 @@ impl Run {
                     let (validation_loss, validation_accuracy) =
                         validate(&replicas, &optimiser, &held_out)?.unzip();
                     let checkpoint = self.checkpoint(config, &optimiser, progress, validation_loss)?;
-                    let is_best = validation_loss.is_none_or(|loss| loss < best_loss);
-                    best_loss = best_loss.min(validation_loss.unwrap_or(best_loss));
-                    on_snapshot(Snapshot { checkpoint, validation_accuracy, is_best });
+
+                    on_snapshot(Snapshot { checkpoint, validation_accuracy });
                     if last {
                         return Ok(Summary { progress, validation_loss, validation_accuracy });
                     }

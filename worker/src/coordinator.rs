@@ -31,8 +31,7 @@ const HEARTBEAT: Duration = Duration::from_secs(2);
 /// How long a job with no lease keeps its models loaded.
 const KEEP_IDLE_JOB: Duration = Duration::from_secs(10);
 const PARTING: Duration = Duration::from_secs(1);
-/// No more is asked for while this many jobs have enough games waiting.
-const MOST_STOCKED_JOBS: usize = 4;
+
 /// After this many faults in one game, the worker gives up on the job.
 const MOST_FAILURES: u8 = 3;
 const REMEMBERED_REFUSALS: usize = 256;
@@ -345,7 +344,7 @@ impl Coordinator {
         if !self.may_poll || (Instant::now() < self.next_poll && hungry.is_subset(&self.asked_for)) {
             return None;
         }
-        let wants_lease = appetites.len() - hungry.len() < MOST_STOCKED_JOBS;
+
         (self.may_poll, self.next_poll, self.asked_for) = (false, Instant::now() + HEARTBEAT, hungry);
         let plans = self.ledgers.values().filter_map(|ledger| ledger.plan.as_ref());
         let models: BTreeSet<String> =
@@ -364,7 +363,6 @@ impl Coordinator {
                 .filter_map(|player| player.followed())
                 .collect(),
             appetites,
-            wants_lease,
         })
     }
 }

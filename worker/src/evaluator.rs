@@ -18,6 +18,7 @@ pub trait ModelHost: Send + Sync {
 pub trait LoadedModel: Send + Sync {
     /// The most cache that one sequence can take.
     fn bytes_per_sequence(&self) -> usize;
+    fn precision(&self) -> Precision;
     fn evaluator(&self) -> Result<Box<dyn Evaluator>, String>;
 }
 

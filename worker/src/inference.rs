@@ -61,6 +61,10 @@ impl LoadedModel for Model {
         Model::bytes_per_sequence(self)
     }
 
+    fn precision(&self) -> Precision {
+        Model::precision(self)
+    }
+
     fn evaluator(&self) -> Result<Box<dyn Evaluator>, String> {
         let session = self.session().map_err(|cause| cause.to_string())?;
         Ok(Box::new(SessionEvaluator { session, slots: Vec::new(), free_slots: Vec::new() }))

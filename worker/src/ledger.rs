@@ -161,7 +161,9 @@ impl Ledger {
         }
         (self.committing, self.last_commit, self.finished_bytes) =
             (true, Instant::now(), self.finished_bytes - bytes);
-        Some(Items { job: self.id.clone(), items: self.finished.drain(..count).collect() })
+        let versions = self.plan.iter().flat_map(|plan| plan.versions()).flatten();
+        let precisions = versions.map(|version| version.model.precision().to_string()).collect();
+        Some(Items { job: self.id.clone(), items: self.finished.drain(..count).collect(), precisions })
     }
 
     /// `leases` has the lease of each item that was committed.

@@ -2,15 +2,17 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Weak},
+    sync::{Arc, Mutex, Weak},
     time::Instant,
 };
 
 use herd_checkpoint::Precision;
 use herd_proto::{Client, wire::ModelInfo};
-use tokio::sync::Mutex;
 
-use crate::evaluator::{LoadedModel, ModelHost};
+use crate::{
+    evaluator::{LoadedModel, ModelHost},
+    floor::locked,
+};
 
 /// A checkpoint that is ready to play.
 #[derive(Clone)]
@@ -19,7 +21,9 @@ pub(crate) struct Version {
     pub model: Arc<dyn LoadedModel>,
 }
 
-type Loaded = HashMap<(String, Option<Precision>), Weak<dyn LoadedModel>>;
+/// Locked while its checkpoint is being fetched, so that a second job waits for it and no other job does.
+type Shelf = Arc<tokio::sync::Mutex<Option<Weak<dyn LoadedModel>>>>;
+type Loaded = HashMap<(String, Option<Precision>), Shelf>;
 
 #[derive(Clone)]
 pub(crate) struct Library {
@@ -33,13 +37,21 @@ impl Library {
         Library { client, host, loaded: Arc::default() }
     }
 
+    fn shelf(&self, hash: &str, precision: Option<Precision>) -> Shelf {
+        let mut loaded = locked(&self.loaded);
+        let is_bare = |shelf: &Shelf| {
+            shelf.try_lock().is_ok_and(|model| model.as_ref().and_then(Weak::upgrade).is_none())
+        };
+        loaded.retain(|_, shelf| Arc::strong_count(shelf) > 1 || !is_bare(shelf));
+        loaded.entry((hash.to_owned(), precision)).or_default().clone()
+    }
+
     pub async fn load(&self, info: ModelInfo, precision: Option<Precision>) -> Result<Version, String> {
         let host = self.host.clone().ok_or("this worker was built without models")?;
         let failed = |cause: String| format!("the model {} could not be loaded: {cause}", info.label());
-        // Held throughout, so that two jobs never fetch the same checkpoint at once.
-        let (mut loaded, key) = (self.loaded.lock().await, (info.hash.clone(), precision));
-        loaded.retain(|_, model| model.strong_count() > 0);
-        let model = match loaded.get(&key).and_then(Weak::upgrade) {
+        let shelf = self.shelf(&info.hash, precision);
+        let mut shelf = shelf.lock().await;
+        let model = match shelf.as_ref().and_then(Weak::upgrade) {
             Some(model) => model,
             None => {
                 let started = Instant::now();
@@ -48,7 +60,7 @@ impl Library {
                 let loading = tokio::task::spawn_blocking(move || host.load(&bundle, precision));
                 let model = loading.await.map_err(|cause| failed(cause.to_string()))?.map_err(failed)?;
                 tracing::info!("loaded {} in {:.2} s", info.label(), started.elapsed().as_secs_f64());
-                loaded.insert(key, Arc::downgrade(&model));
+                *shelf = Some(Arc::downgrade(&model));
                 model
             }
         };

@@ -37,7 +37,7 @@ pub fn convert(args: ConvertArgs, common: &Common) -> Result<ExitCode> {
             out.display()
         )));
     }
-    let mut writer = Writer::create(&out, args.to).with_context(|| out.display().to_string())?;
+    let mut writer = Writer::create(&out, args.to)?;
     let (mut written, mut errors) = (0u64, 0u64);
     for record in herd_records::read_with_null_moves(&args.files, common.game) {
         let failure = match record.map(|record| writer.write(&record)) {

@@ -21,7 +21,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(args_conflicts_with_subcommands = true)]
+
 pub struct JobsArgs {
     /// Show only this job.
     id: Option<String>,

@@ -9,7 +9,11 @@ use herd_records::Record;
 use herd_rules::{MoveList, Position};
 use serde_json::{Value, json};
 
-use super::{Common, rules::GameArgs, train::parse_device, worker::threads_or_cores};
+use super::{
+    Common,
+    rules::GameArgs,
+    worker::{device_name, threads_or_cores},
+};
 use crate::{
     games::Games,
     models,
@@ -24,7 +28,7 @@ struct ModelArgs {
     /// NAME, NAME@TAG or a checkpoint's folder.
     model: String,
     /// auto, cpu or cuda:N.
-    #[arg(long, env = "HERD_DEVICE", default_value = "auto")]
+    #[arg(long, env = "HERD_DEVICE", default_value = "auto", value_parser = device_name)]
     device: String,
     /// f32 or bf16.
     #[arg(long, default_value = "f32")]
@@ -33,7 +37,7 @@ struct ModelArgs {
 
 impl ModelArgs {
     async fn load(&self, common: &Common) -> Result<Model> {
-        let (device, checkpoint) = (parse_device(&self.device)?, models::fetch(common, &self.model).await?);
+        let (device, checkpoint) = (self.device.parse()?, models::fetch(common, &self.model).await?);
         if let Some(asked) = common.game.filter(|&asked| asked != checkpoint.config().game) {
             bail!("{} plays {}, not {asked}", self.model, checkpoint.config().game);
         }

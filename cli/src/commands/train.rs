@@ -12,16 +12,18 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use herd_checkpoint::{Config, Preset};
-use herd_model::Device;
+
 use herd_proto::{Client, Publisher, wire::ModelInfo};
 use herd_rules::Game;
 use herd_trainer::{Budget, Corpus, Recipe, Run, Snapshot, Summary};
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::{Common, worker::threads_or_cores};
+use super::{
+    Common,
+    worker::{device_name, threads_or_cores},
+};
 use crate::{
-    Usage,
     cluster::{self, Cluster},
     games::Games,
     output::{self, Progress, percent},
@@ -54,7 +56,7 @@ pub struct TrainArgs {
     #[arg(long, group = "budget", value_parser = positive)]
     epochs: Option<f64>,
     /// auto, cpu or cuda:N. Several share each batch.
-    #[arg(long, alias = "device", env = "HERD_DEVICE", value_delimiter = ',', default_value = "auto")]
+    #[arg(long, alias = "device", env = "HERD_DEVICE", value_delimiter = ',', default_value = "auto", value_parser = device_name)]
     devices: Vec<String>,
     /// [default: one for each core]
     #[arg(long, env = "HERD_THREADS")]
@@ -121,7 +123,7 @@ impl TrainArgs {
             config: Config::new(game, recipe.family, recipe.shape)?,
             recipe,
             budget,
-            devices: self.devices.iter().map(|device| parse_device(device)).collect::<Result<_>>()?,
+            devices: self.devices.iter().map(|device| device.parse()).collect::<Result<_, _>>()?,
             threads: threads_or_cores(self.threads),
             seed: self.seed,
             checkpoints: self.checkpoints,
@@ -180,17 +182,19 @@ impl TrainArgs {
             run.train(corpus, &stop, show, |snapshot| drop(sender.send(snapshot)))
         });
 
-        let mut last = None;
+        let (mut last, mut best_loss) = (None, f64::INFINITY);
         while let Some(mut snapshot) = snapshots.recv().await {
             // After an outage, only the newest of those that have piled up is worth another wait.
             while matches!(last, Some(Err(_))) && !snapshots.is_empty() {
                 snapshot = snapshots.recv().await.unwrap_or(snapshot);
             }
-            let published = publisher
-                .publish(&snapshot.checkpoint, Vec::from_iter(snapshot.is_best.then(|| "best".into())))
-                .await;
+            let loss = snapshot.checkpoint.config().origin.validation_loss;
+            let is_best = loss.is_none_or(|loss| loss < best_loss);
+            let published =
+                publisher.publish(&snapshot.checkpoint, Vec::from_iter(is_best.then(|| "best".into()))).await;
             match &published {
                 Ok(model) => {
+                    best_loss = loss.map_or(best_loss, |loss| loss.min(best_loss));
                     output::note(format!(
                         "published {}{}",
                         model.label(),
@@ -216,13 +220,6 @@ impl TrainArgs {
             }
         }
     }
-}
-
-pub fn parse_device(text: &str) -> Result<Device> {
-    text.trim().parse().map_err(|cause| match cause {
-        herd_model::ModelError::UnknownDevice(_) => Usage(cause.to_string()).into(),
-        other => anyhow::Error::from(other),
-    })
 }
 
 fn read_corpus(files: &[PathBuf], game: Game) -> Result<Corpus> {

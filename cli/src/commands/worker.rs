@@ -24,7 +24,7 @@ use crate::{
 #[derive(clap::Args, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct WorkerArgs {
     /// auto, cpu or cuda:N [default: auto].
-    #[arg(long, env = "HERD_DEVICE")]
+    #[arg(long, env = "HERD_DEVICE", value_parser = device_name)]
     device: Option<String>,
     /// [default: one for each core]
     #[arg(long, env = "HERD_THREADS", value_name = "N")]
@@ -41,6 +41,16 @@ pub struct WorkerArgs {
     /// The KV cache's budget [default: 2048 on a CPU, half the free memory on a GPU].
     #[arg(long, env = "HERD_CACHE_MB", value_name = "MB")]
     cache_mb: Option<u32>,
+}
+
+/// Checks the spelling only: looking for a GPU takes a second, and only some processes need to.
+pub fn device_name(text: &str) -> Result<String, &'static str> {
+    let is_numbered = text.strip_prefix("cuda:").is_some_and(|number| number.parse::<usize>().is_ok());
+    if is_numbered || ["auto", "cpu", "cuda"].contains(&text) {
+        Ok(text.into())
+    } else {
+        Err("write auto, cpu or cuda:N")
+    }
 }
 
 pub fn threads_or_cores(threads: Option<NonZeroU16>) -> usize {

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, ErrorKind},
     net::SocketAddr,
     os::unix::process::CommandExt,
     path::Path,
@@ -14,6 +14,8 @@ use anyhow::{Context, Result, bail};
 
 use super::{Endpoint, Lock, RunFolder};
 use crate::{commands::WorkerArgs, output};
+
+const POLL: Duration = Duration::from_millis(3);
 
 pub struct Attachment {
     pub endpoint: Endpoint,
@@ -29,10 +31,26 @@ impl Attachment {
         let run = RunFolder::of(home)?;
         let _door = run.hold(Lock::Door)?;
         let holds = vec![run.share(Lock::Clients)?];
-        let host =
-            run.try_hold(Lock::Host)?.map(|lock| start_host(home, &run, lock, worker, listen)).transpose()?;
-        let endpoint: Endpoint =
-            serde_json::from_slice(&fs::read(run.endpoint()).context("the embedded cluster did not start")?)?;
+        let (host, endpoint) = loop {
+            let host = run
+                .try_hold(Lock::Host)?
+                .map(|lock| start_host(home, &run, lock, worker, listen))
+                .transpose()?;
+            match fs::read(run.endpoint()) {
+                Ok(endpoint) => break (host, serde_json::from_slice::<Endpoint>(&endpoint)?),
+                // The command that started this host was killed before the host was ready.
+                Err(cause) if cause.kind() == ErrorKind::NotFound && host.is_none() => {
+                    std::thread::sleep(POLL)
+                }
+                Err(cause) => return Err(cause).context(run.endpoint().display().to_string()),
+            }
+        };
+        if listen.is_some()
+            && host.is_none()
+            && listen.map(|address| format!("http://{address}")).as_ref() != Some(&endpoint.address)
+        {
+            bail!("the embedded cluster is already running at {}, and cannot move", endpoint.address);
+        }
         if endpoint.worker != *worker && *worker != WorkerArgs::default() {
             output::note(
                 "the embedded cluster is already running, and its worker keeps the settings that it has",
@@ -74,7 +92,7 @@ impl Drop for Attachment {
                 self.host.as_mut().map(Child::wait);
                 return;
             }
-            std::thread::sleep(Duration::from_millis(3));
+            std::thread::sleep(POLL);
         }
     }
 }

@@ -1,17 +1,13 @@
 //! A job's games as PGN or CSV, streamed from the cluster in order.
 
-use std::{
-    fs::File,
-    io::{self, Write},
-    path::{Path, PathBuf},
-};
+use std::{io, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use herd_proto::{
     Client, rpc, start_from, unpack_moves,
     wire::{GamesRequest, PlayedGame},
 };
-use herd_records::{Format, Record, Writer};
+use herd_records::{Format, Output, Record, Writer};
 use herd_rules::{Outcome, Side, Verdict};
 
 use super::Report;
@@ -44,7 +40,7 @@ pub struct ExportArgs {
 
 pub struct Exports {
     pgn: Option<Writer>,
-    csv: Option<PathBuf>,
+    csv: Option<Output>,
     pub takes_stdout: bool,
 }
 
@@ -59,35 +55,25 @@ impl ExportArgs {
                     .into()
             ));
         }
-        let pgn = self
-            .pgn
-            .as_ref()
-            .map(|path| Writer::create(path, Format::Pgn).with_context(|| path.display().to_string()));
-        let pgn = pgn.transpose()?;
-        if let Some(path) = self.csv.as_ref().filter(|path| path.as_os_str() != "-") {
-            File::options()
-                .create(true)
-                .append(true)
-                .open(path)
-                .with_context(|| path.display().to_string())?;
-        }
-        Ok(Exports { pgn, csv: self.csv.clone(), takes_stdout: on_stdout > 0 })
+        let pgn = self.pgn.as_ref().map(|path| Writer::create(path, Format::Pgn)).transpose()?;
+        let csv = self.csv.as_deref().map(Output::create).transpose()?;
+        Ok(Exports { pgn, csv, takes_stdout: on_stdout > 0 })
     }
 }
 
-fn open_csv(path: &Path) -> Result<csv::Writer<Box<dyn Write>>> {
-    let file: Box<dyn Write> =
-        if path.as_os_str() == "-" { Box::new(io::stdout()) } else { Box::new(File::create(path)?) };
-    let mut writer = csv::Writer::from_writer(file);
-    writer.write_record(CSV_HEADINGS)?;
-    Ok(writer)
-}
-
 impl Exports {
-    /// A match gives the games that its report counts. Self-play gives all that finished.
+    /// A match gives the games that its report counts. Self-play gives all that finished. With no games at
+    /// all, files that exist are left alone.
     pub async fn write(mut self, client: &Client, reports: &[Report]) -> Result<()> {
-        let mut csv = self.csv.as_deref().map(open_csv).transpose()?;
-        for report in reports.iter().filter(|_| self.pgn.is_some() || csv.is_some()).collect::<Vec<_>>() {
+        let has_games = |report: &Report| {
+            if report.is_match() { !report.pairs.is_empty() } else { report.games_done() > 0 }
+        };
+        if (self.pgn.is_none() && self.csv.is_none()) || !reports.iter().any(has_games) {
+            return Ok(());
+        }
+        let mut csv = self.csv.map(csv::Writer::from_writer);
+        csv.as_mut().map(|csv| csv.write_record(CSV_HEADINGS)).transpose()?;
+        for report in reports {
             let (per_item, mut written) = (report.spec.games_per_item(), 0);
             let to_item = if report.is_match() { report.pairs.len() } else { report.spec.items };
             let mut batches =
@@ -118,7 +104,7 @@ impl Exports {
                 );
             }
         }
-        csv.as_mut().map(csv::Writer::flush).transpose()?;
+        csv.map(|csv| csv.into_inner().map_err(|cause| cause.into_error())?.finish()).transpose()?;
         self.pgn.map(Writer::finish).transpose()?;
         Ok(())
     }

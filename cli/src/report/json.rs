@@ -79,6 +79,7 @@ impl Report {
                 "game": spec.game,
                 "players": Value::from_iter(players),
                 "engines": job.engines,
+                "precisions": job.precisions,
                 "seed": spec.seed,
                 "max_plies": spec.max_plies,
                 "openings": self.openings(),

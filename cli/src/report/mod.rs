@@ -184,7 +184,7 @@ impl Report {
 
     fn openings(&self) -> String {
         match (&self.spec.book, self.spec.level_openings) {
-            (Some(book), _) => format!("{} from the book {}", book.size, book.hash),
+            (Some(book), _) => format!("{} from {}", book.size, book.source),
             (None, true) => "level ones from the seed".into(),
             (None, false) => "none".into(),
         }

@@ -130,6 +130,9 @@ impl Report {
             .chain(
                 self.job.engines.iter().map(|(name, identity)| ("Engine", format!("{name} is {identity}"))),
             )
+            .chain(
+                (!self.job.precisions.is_empty()).then(|| ("Precision", self.job.precisions.join(" and "))),
+            )
             .chain([("Openings", self.openings())])
             .chain(rules.resign.map(|rule| ("Resign", format!("{},{}", rule.score, rule.moves))))
             .chain(rules.draw.map(|rule| ("Draw", format!("{},{},{}", rule.score, rule.moves, rule.after))))

@@ -48,6 +48,27 @@ fn a_match_outlives_its_orchestrator_and_redis() {
 }
 
 #[test]
+fn a_worker_that_outlives_redis_s_data_plays_the_new_job_and_not_the_old() {
+    let mut farm = Farm::new(Desk::new());
+    let _worker = farm.worker("");
+    assert_eq!(farm.desk.json("match alphabeta:depth=2 random --games 20 --seed 1 --id same")["losses"], 0);
+    farm.redis.signal("KILL");
+    farm.redis = start_redis(&farm.desk, "--appendonly no");
+    assert_eq!(farm.desk.json("match random alphabeta:depth=2 --games 20 --seed 1 --id same")["wins"], 0);
+}
+
+#[test]
+fn ctrl_c_prints_the_result_so_far_even_with_the_orchestrator_gone() {
+    let farm = Farm::new(Desk::new());
+    let (_worker, client) =
+        (farm.worker(""), farm.desk.start("match random random --games 10000000 --id long --json"));
+    farm.desk.wait_for_games("long", farm.desk.wait_for_games("long", 2) + 3000);
+    farm.orchestrator.signal("KILL");
+    client.signal("INT");
+    assert!(client.finish().fails(130, "job long goes on").json()["games"].as_u64().unwrap() > 0);
+}
+
+#[test]
 fn a_job_waits_for_a_worker_and_says_so() {
     let farm = Farm::new(Desk::new());
     farm.desk.run("match random random --games 10 --detach --id early").ok();

@@ -75,6 +75,42 @@ fn commands_that_start_together_share_one_cluster() {
 }
 
 #[test]
+fn a_command_killed_while_it_starts_the_cluster_does_not_fail_the_next() {
+    let desk = Desk::new();
+    let (first, second) = (desk.start(ENDLESS), {
+        eventually("the host is starting", || desk.home.join("run/cluster.log").exists().then_some(()));
+        desk.start("match random random --games 10")
+    });
+    first.signal("KILL");
+    second.finish().ok();
+    eventually("nothing is left", || desk.processes().is_empty().then_some(()));
+}
+
+#[test]
+fn a_job_with_no_games_leaves_the_files_that_it_would_have_replaced() {
+    let desk = Desk::with_engines();
+    ["old.pgn", "old.csv"].iter().for_each(|name| desk.write(name, "precious"));
+    desk.run("match random engine:fairy-stockfish,option.Typo=1 --games 2 --pgn old.pgn --csv old.csv")
+        .fails(1, "Typo");
+    assert_eq!([desk.read("old.pgn"), desk.read("old.csv")], ["precious"; 2]);
+}
+
+#[test]
+fn ctrl_c_cancels_every_match_of_a_large_tournament() {
+    let desk = Desk::with_engines();
+    let players: Vec<String> =
+        (1..=24).map(|nodes| format!("engine:fairy-stockfish,nodes={nodes}")).collect();
+    let tournament = desk.start(&format!("tournament {} --games 1000 --json", players.join(" ")));
+    eventually("all are submitted", || tournament.stderr().contains("jobs ").then_some(()));
+    tournament.signal("INT");
+    let result = tournament.finish().fails(130, "not finished").json();
+    assert_eq!(
+        result["matches"].as_array().unwrap().iter().filter(|played| played["state"] == "cancelled").count(),
+        276
+    );
+}
+
+#[test]
 fn a_detached_job_needs_a_cluster_that_stays_up_and_an_id_joins_it() {
     let desk = Desk::new();
     let words = "match greedy random --games 400 --id nightly";
@@ -121,10 +157,12 @@ fn bad_arguments_are_named() {
         ("match random random --games 2 --resign 500,3", 2, "no player is an engine"),
         ("match random random --games 2 --json --pgn", 2, "standard output"),
         ("match random random --games 2 --pgn no/such/folder.pgn", 1, "no/such/folder.pgn"),
-        ("match random random --games 2 --id ../up", 1, "cannot be a job's id"),
+        ("match random random --games 2 --id ../up", 2, "cannot be a job's id"),
         ("match random model:nobody --games 2", 1, "no model named nobody"),
         ("match random engine:nothing --games 2", 1, "has no engine nothing"),
         ("worker", 2, "--cluster"),
+        ("match random random --games 2 --device gpu", 2, "cuda:N"),
+        ("jobs --json cancel nothing", 1, "there is no job nothing"),
     ] {
         desk.run(words).fails(code, cause);
     }

@@ -24,7 +24,9 @@ fn untrained(step: u64) -> Checkpoint {
 
 #[test]
 fn a_trained_model_is_published_scored_and_beats_random() {
-    let desk = studio();
+    let mut desk = studio();
+    // On a GPU, rounding depends on the batch.
+    desk.variables.push(("HERD_DEVICE", "cpu".into()));
     let _up = desk.up();
     desk.write("bad.pgn", "[Event \"fine\"]\n1. H2-E2 *\n\n[Event \"not\"]\n1. A0-A5 *\n");
     let run = desk.run("train games.pgn games.pgn bad.pgn --name m --config small.toml --steps 120 --checkpoints 3 --json").ok();
@@ -79,7 +81,7 @@ fn a_trained_model_is_published_scored_and_beats_random() {
 
     desk.run("train games.pgn --name m --steps 1").fails(1, "never overwritten");
     desk.run("predict m@41").fails(1, "no tag, step or hash");
-    desk.run("match model:m random --games 2 --game chess").fails(1, "plays xiangqi, not chess");
+    desk.run("match model:m random --games 2 --game chess").fails(2, "plays xiangqi, not chess");
 }
 
 #[test]
@@ -153,7 +155,7 @@ async fn self_play_follows_a_tag_between_games_and_keeps_the_last_good_model() {
 
     // Every move after the opening is the one that the checkpoint named in the game would make.
     let games = desk.games("play.pgn");
-    assert_eq!(report["games_finished"], games.len());
+    assert_eq!((&report["games_finished"], &report["precisions"]), (&games.len().into(), &["f32"].into()));
     let mut sessions = [1, 3].map(|step| {
         (step, Model::load(&untrained(step), Device::cpu(), Precision::F32).unwrap().session().unwrap(), 0)
     });

@@ -31,10 +31,7 @@ impl Hand {
     async fn poll(&mut self, leases: &[u64], items: u64) -> Orders {
         let worker = Some(Worker { id: self.id.into(), ..Worker::default() });
         let appetites = [("job".to_owned(), items)].into();
-        self.polls
-            .send(Poll { worker, leases: leases.into(), appetites, wants_lease: true, follows: vec![] })
-            .await
-            .unwrap();
+        self.polls.send(Poll { worker, leases: leases.into(), appetites, follows: vec![] }).await.unwrap();
         loop {
             let orders = self.orders.message().await.unwrap().unwrap();
             if !orders.wake {
@@ -47,7 +44,11 @@ impl Hand {
 fn pair(lease: &Lease, index: u64, first_move: &str, verdict: Verdict) -> Items {
     let moves = pack_moves(&[Move::parse(Game::Xiangqi, first_move).unwrap()]);
     let game = PlayedGame { moves, verdict: verdict.to_byte().into(), ..PlayedGame::default() };
-    Items { job: "job".into(), items: vec![Item { index, lease: lease.id, games: vec![game.clone(), game] }] }
+    Items {
+        job: "job".into(),
+        items: vec![Item { index, lease: lease.id, games: vec![game.clone(), game] }],
+        ..Items::default()
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

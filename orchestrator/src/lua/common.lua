@@ -27,8 +27,12 @@ local function job_key(job, part)
   return 'herd:job:' .. job .. (part and ':' .. part or '')
 end
 
+-- Never below the clock in microseconds, so that no number recurs even if Redis loses its data:
+-- workers that live through that still hold the old ones.
 local function next_number()
-  return call('INCR', 'herd:counter')
+  local number = math.max(call('INCR', 'herd:counter'), now_ms() * 1000)
+  call('SET', 'herd:counter', number)
+  return number
 end
 
 local function announce()

@@ -42,8 +42,8 @@ function operations.delete(job)
 end
 
 -- Counts each item whose lease still stands and that has not been counted. `entries` holds for each item
--- its lease, index and plies, and then its outcomes. Returns the items and the plies counted.
-function operations.commit(job, chunk, entries)
+-- its lease, index and plies, and then its outcomes. Precisions follow. Returns the items and plies counted.
+function operations.commit(job, chunk, entries, ...)
   local key, outcomes = job_key(job), job_key(job, 'outcomes')
   local size = tonumber(call('HGET', key, 'item_bytes'))
   if not size then return { 0, 0 } end
@@ -73,6 +73,7 @@ function operations.commit(job, chunk, entries)
   call('HSET', key, 'clock_ms', now, 'slowest_ms', slowest_ms)
   call('HINCRBY', key, 'elapsed_ms', math.max(0, now - clock_ms))
   call('HINCRBY', key, 'plies', plies)
+  for _, precision in ipairs({ ... }) do call('HSET', key, 'precision:' .. precision, '') end
   if call('HINCRBY', key, 'done', counted) == tonumber(items) then operations.stop(job, '0', 'done', '') end
   return { counted, plies }
 end

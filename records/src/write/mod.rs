@@ -4,15 +4,19 @@ mod format;
 mod output;
 mod pgn;
 
-use std::{io, path::Path};
+use std::{
+    io::{self, Write},
+    path::Path,
+};
 
 pub use format::{Format, UnknownFormat};
+pub use output::Output;
 
 use crate::Record;
 
 /// Writes records as UTF-8 text. A regular file is replaced only by [`finish`](Writer::finish).
 pub struct Writer {
-    output: output::Output,
+    output: Output,
     format: Format,
     game: String,
 }
@@ -20,7 +24,7 @@ pub struct Writer {
 impl Writer {
     /// `-` is standard output. A name that ends in `.zst` or `.gz` is compressed.
     pub fn create(path: &Path, format: Format) -> io::Result<Writer> {
-        Ok(Writer { output: output::Output::create(path)?, format, game: String::new() })
+        Ok(Writer { output: Output::create(path)?, format, game: String::new() })
     }
 
     /// A record that the format cannot hold, or with an illegal move, is an error of kind
@@ -29,7 +33,7 @@ impl Writer {
         self.game.clear();
         pgn::write(record, self.format, &mut self.game)
             .map_err(|cause| io::Error::new(io::ErrorKind::InvalidInput, cause))?;
-        self.output.write(self.game.as_bytes())
+        self.output.write_all(self.game.as_bytes())
     }
 
     pub fn finish(self) -> io::Result<()> {

@@ -16,7 +16,8 @@ const GZIP_LEVEL: u32 = 3;
 
 type Sink = Box<dyn Write + Send>;
 
-pub(super) struct Output {
+/// A destination for any text, with [`Writer`](super::Writer)'s names, compression and care for the old file.
+pub struct Output {
     stream: BufWriter<Stream>,
     replacement: Option<Replacement>,
 }
@@ -39,10 +40,6 @@ impl Output {
         Ok(Output { stream: BufWriter::with_capacity(BUFFER_BYTES, stream), replacement })
     }
 
-    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.stream.write_all(bytes)
-    }
-
     pub fn finish(self) -> io::Result<()> {
         let mut sink = match self.stream.into_inner()? {
             Stream::Plain(sink) => sink,
@@ -55,6 +52,16 @@ impl Output {
             temporary.persist(target)?;
         }
         Ok(())
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.stream.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.stream.flush()
     }
 }
 
