@@ -23,6 +23,9 @@ pub struct Config {
 #[serde(rename_all = "kebab-case")]
 pub enum Family {
     Sighted,
+    Elephantformer,
+    ChessLlama,
+    Chessgpt,
 }
 
 /// The decoder's settings.
@@ -46,6 +49,9 @@ pub struct Shape {
     pub qk_norm: bool,
     /// On the blocks' linear layers.
     pub biases: bool,
+    /// Whether the head is the embedding.
+    #[serde(default)]
+    pub tied: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,10 +84,13 @@ pub enum FeedForward {
 }
 
 /// Rows of the embedding and of the head.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Vocabulary {
     pub inputs: usize,
     pub outputs: usize,
+    /// What each row stands for, in a family that has a token a move.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tokens: Vec<String>,
 }
 
 /// Where a checkpoint came from.
@@ -103,8 +112,14 @@ pub enum ConfigError {
     Game { family: Family, game: Game },
     #[error("shape.{field} is {value}, but must be {rule}")]
     Shape { field: &'static str, value: f64, rule: &'static str },
-    #[error("the vocabulary is {found:?}, but the family's is {expected:?}")]
-    Vocabulary { found: Vocabulary, expected: Vocabulary },
+    #[error("the vocabulary has {found:?} inputs and outputs, but the family's has {expected:?}")]
+    Vocabulary { found: (usize, usize), expected: (usize, usize) },
+    #[error("the vocabulary has no token {0:?}: it must hold every move, and the family's prompt")]
+    Token(String),
+    #[error("the {0} family sees only moves, so it cannot start from a FEN")]
+    Start(Family),
+    #[error("shape.tied needs a family that has a token a move, and {0} has not")]
+    Tied(Family),
     #[error("unknown precision {0:?}: the precisions are f32 and bf16")]
     Precision(String),
     #[error("unknown preset {0:?}: the presets are {names}", names = crate::Preset::names())]
@@ -113,8 +128,20 @@ pub enum ConfigError {
 
 impl Config {
     pub fn new(game: Game, family: Family, shape: Shape) -> Result<Config, ConfigError> {
+        Config::with_tokens(game, family, shape, Vec::new())
+    }
+
+    pub(crate) fn with_tokens(
+        game: Game,
+        family: Family,
+        shape: Shape,
+        tokens: Vec<String>,
+    ) -> Result<Config, ConfigError> {
         shape.check()?;
-        let vocabulary = family.vocabulary(game)?;
+        if shape.tied && !family.has_token_a_move() {
+            return Err(ConfigError::Tied(family));
+        }
+        let vocabulary = family.vocabulary(game, tokens)?;
         Ok(Config {
             format_version: FORMAT_VERSION,
             game,
@@ -126,9 +153,15 @@ impl Config {
     }
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
-        let expected = Config::new(self.game, self.family, self.shape)?.vocabulary;
+        let expected =
+            Config::with_tokens(self.game, self.family, self.shape, self.vocabulary.tokens.clone())?
+                .vocabulary;
+        let sizes = |vocabulary: &Vocabulary| (vocabulary.inputs, vocabulary.outputs);
         if self.vocabulary != expected {
-            return Err(ConfigError::Vocabulary { found: self.vocabulary, expected });
+            return Err(ConfigError::Vocabulary {
+                found: sizes(&self.vocabulary),
+                expected: sizes(&expected),
+            });
         }
         Ok(())
     }
@@ -148,7 +181,7 @@ impl Shape {
         self.kv_heads() * self.head_width()
     }
 
-    fn check(&self) -> Result<(), ConfigError> {
+    pub fn check(&self) -> Result<(), ConfigError> {
         let require = |field, value: f64, holds: bool, rule| match holds {
             true => Ok(()),
             false => Err(ConfigError::Shape { field, value, rule }),
@@ -168,11 +201,16 @@ impl Shape {
         require("layers", self.layers as f64, (1..=256).contains(&self.layers), "from 1 to 256")?;
         let splits = self.heads > 0
             && self.width.is_multiple_of(self.heads)
-            && self.head_width().is_multiple_of(8)
+            && self.head_width().is_multiple_of(2)
             && self.head_width() <= 128;
-        require("heads", self.heads as f64, splits, "such that width / heads is a multiple of 8 up to 128")?;
-        let groups = self.heads.is_multiple_of(self.kv_heads());
-        require("kv_heads", self.kv_heads() as f64, groups, "a divisor of heads")?;
+        require("heads", self.heads as f64, splits, "such that width / heads is even and at most 128")?;
+        let groups = self.heads.is_multiple_of(self.kv_heads()) && self.kv_width().is_multiple_of(8);
+        require(
+            "kv_heads",
+            self.kv_heads() as f64,
+            groups,
+            "a divisor of heads, and together a multiple of 8 wide",
+        )?;
         for (field, value) in [("norm_epsilon", self.norm_epsilon), ("rope_theta", self.rope_theta)] {
             require(field, value.into(), value > 0.0 && value.is_finite(), "positive")?;
         }
@@ -184,6 +222,9 @@ impl fmt::Display for Family {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(match self {
             Family::Sighted => "sighted",
+            Family::Elephantformer => "elephantformer",
+            Family::ChessLlama => "chess-llama",
+            Family::Chessgpt => "chessgpt",
         })
     }
 }

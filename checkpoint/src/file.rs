@@ -11,7 +11,7 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use safetensors::{Dtype, SafeTensorError, SafeTensors, tensor::TensorView};
 
-use crate::{Config, ConfigError, FORMAT_VERSION, Role};
+use crate::{Config, ConfigError, FORMAT_VERSION, Part, Role, Source, foreign, source::Folder};
 
 const CONFIG_FILE: &str = "config.json";
 const WEIGHTS_FILE: &str = "model.safetensors";
@@ -20,16 +20,20 @@ const WEIGHTS_FILE: &str = "model.safetensors";
 pub enum CheckpointError {
     #[error("{}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
-    #[error("{CONFIG_FILE} is not a Herd model's: {0}")]
-    Json(serde_json::Error),
+    #[error("there is no {0}")]
+    Missing(String),
+    #[error("{0}: {1}")]
+    Json(String, serde_json::Error),
+    #[error("{0}")]
+    Unsupported(String),
     #[error(
         "the checkpoint has format version {0}, and this Herd reads up to {FORMAT_VERSION}: upgrade Herd"
     )]
     Newer(u64),
     #[error(transparent)]
     Config(#[from] ConfigError),
-    #[error("{WEIGHTS_FILE} is damaged or incomplete: {0}")]
-    Safetensors(SafeTensorError),
+    #[error("{0} is damaged or incomplete: {1}")]
+    Safetensors(String, SafeTensorError),
     #[error("tensor {name} {problem}")]
     Tensor { name: String, problem: String },
 }
@@ -70,6 +74,11 @@ impl Checkpoint {
             let by_fan_in = (part.columns as f32).sqrt().recip();
             let (mean, deviation) = match part.role {
                 Role::Norm => (1.0, 0.0),
+                // As published.
+                Role::Residual if config.family.has_token_a_move() => {
+                    (0.0, 0.02 / (2.0 * config.shape.layers as f32).sqrt())
+                }
+                _ if config.family.has_token_a_move() => (0.0, 0.02),
                 Role::Embedding => (0.0, 0.05),
                 Role::Linear => (0.0, 0.5 * by_fan_in),
                 Role::Residual => (0.0, 0.5 * by_fan_in / (2.0 * config.shape.layers as f32).sqrt()),
@@ -97,20 +106,41 @@ impl Checkpoint {
         &self.values[self.places[name].clone()]
     }
 
-    pub fn load(folder: &Path) -> Result<Checkpoint, CheckpointError> {
-        let read = |name: &str| {
-            let path = folder.join(name);
-            fs::read(&path).map_err(|cause| CheckpointError::Io { path, cause })
-        };
-        let config = String::from_utf8_lossy(&read(CONFIG_FILE)?).into_owned();
-        Checkpoint::parse(config.trim_start_matches('\u{feff}'), &read(WEIGHTS_FILE)?)
+    /// A head that has none gets zeros.
+    pub fn bias(&self, part: &Part) -> Option<Vec<f32>> {
+        let stored = part.bias_name().map(|name| self.tensor(&name).to_vec());
+        stored.or_else(|| (part.role == Role::Head).then(|| vec![0.0; part.rows]))
     }
 
-    /// Refuses a folder that already holds a checkpoint.
+    /// Reads a folder of Herd's or Hugging Face's, or a Lightning file. A file of such a folder stands for it.
+    pub fn load(path: &Path) -> Result<Checkpoint, CheckpointError> {
+        let failed = |cause| CheckpointError::Io { path: path.into(), cause };
+        if fs::metadata(path).map_err(failed)?.is_dir() {
+            return Checkpoint::read(&Folder(path));
+        }
+        match (path.extension().and_then(|extension| extension.to_str()), path.parent()) {
+            (Some("json" | "safetensors"), Some(folder)) => Checkpoint::read(&Folder(folder)),
+            _ => foreign::read_lightning(&fs::read(path).map_err(failed)?),
+        }
+    }
+
+    pub fn read(source: &dyn Source) -> Result<Checkpoint, CheckpointError> {
+        match source.json(CONFIG_FILE) {
+            Ok(config) if config.get("format_version").is_some() => {
+                Checkpoint::parse(config, &source.require(WEIGHTS_FILE)?)
+            }
+            Ok(config) => foreign::read_hugging_face(source, &config),
+            Err(missing @ CheckpointError::Missing(_)) => {
+                foreign::read_lightning(&source.read("model.ckpt")?.ok_or(missing)?)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A Llama is written as `transformers` has it. Refuses a folder that already holds a checkpoint.
     pub fn save(&self, folder: &Path) -> Result<(), CheckpointError> {
-        for (name, contents) in
-            [(WEIGHTS_FILE, self.to_bundle()), (CONFIG_FILE, self.config_text().into_bytes())]
-        {
+        let own = || vec![(WEIGHTS_FILE, self.to_bundle()), (CONFIG_FILE, self.config_text().into_bytes())];
+        for (name, contents) in foreign::llama_files(self).unwrap_or_else(own) {
             let path = folder.join(name);
             let write = || {
                 fs::create_dir_all(folder)?;
@@ -134,27 +164,30 @@ impl Checkpoint {
     }
 
     pub fn from_bundle(bundle: &[u8]) -> Result<Checkpoint, CheckpointError> {
-        let (_, header) = SafeTensors::read_metadata(bundle).map_err(CheckpointError::Safetensors)?;
+        let (_, header) = SafeTensors::read_metadata(bundle).map_err(bad_weights)?;
         let config = header.metadata().as_ref().and_then(|metadata| metadata.get(CONFIG_FILE));
-        Checkpoint::parse(config.map_or("", String::as_str), bundle)
+        Checkpoint::parse(
+            serde_json::from_str(config.map_or("", String::as_str)).map_err(bad_config)?,
+            bundle,
+        )
     }
 
     fn config_text(&self) -> String {
         serde_json::to_string_pretty(&self.config).expect("a configuration serialises") + "\n"
     }
 
-    fn parse(config: &str, weights: &[u8]) -> Result<Checkpoint, CheckpointError> {
+    fn parse(config: serde_json::Value, weights: &[u8]) -> Result<Checkpoint, CheckpointError> {
         // The version is read first, because a newer one may not parse as this one.
-        let config: serde_json::Value = serde_json::from_str(config).map_err(CheckpointError::Json)?;
+
         if let Some(version) =
             config["format_version"].as_u64().filter(|&version| version > FORMAT_VERSION.into())
         {
             return Err(CheckpointError::Newer(version));
         }
-        let config: Config = serde_json::from_value(config).map_err(CheckpointError::Json)?;
+        let config: Config = serde_json::from_value(config).map_err(bad_config)?;
         config.check()?;
 
-        let file = SafeTensors::deserialize(weights).map_err(CheckpointError::Safetensors)?;
+        let file = SafeTensors::deserialize(weights).map_err(bad_weights)?;
         let expected = config.tensors();
         let wrong = |name: &str, problem: String| CheckpointError::Tensor { name: name.to_owned(), problem };
         if let Some(extra) =
@@ -175,4 +208,12 @@ impl Checkpoint {
         }
         Checkpoint::new(config, values)
     }
+}
+
+fn bad_config(cause: serde_json::Error) -> CheckpointError {
+    CheckpointError::Json(CONFIG_FILE.into(), cause)
+}
+
+fn bad_weights(cause: SafeTensorError) -> CheckpointError {
+    CheckpointError::Safetensors(WEIGHTS_FILE.into(), cause)
 }

@@ -28,6 +28,10 @@ pub struct Part {
 }
 
 impl Part {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn weight_name(&self) -> String {
         format!("{}.weight", self.name)
     }
@@ -108,7 +112,9 @@ impl<T> Weights<T> {
         let final_norm = (shape.norm_place == NormPlace::Pre)
             .then(|| part("final_norm", Role::Norm, width, 1, shifts))
             .transpose()?;
-        let head = part("head", Role::Head, config.vocabulary.outputs, width, true)?;
+        let head_name = if shape.tied { "embedding" } else { "head" };
+        let head =
+            part(head_name, Role::Head, config.vocabulary.outputs, width, !config.family.has_token_a_move())?;
         Ok(Weights { embedding, positions, blocks, final_norm, head })
     }
 
@@ -119,10 +125,11 @@ impl<T> Weights<T> {
 }
 
 impl Config {
-    /// In the order of [`Weights::build`].
+    /// In the order of [`Weights::build`]. A tied head is left out: it has no tensor of its own.
     pub fn parts(&self) -> Vec<Part> {
         let mut parts = Vec::new();
         Weights::build(self, |part| parts.push(part.clone()));
+        parts.truncate(parts.len() - usize::from(self.shape.tied));
         parts
     }
 

@@ -4,14 +4,17 @@
 mod config;
 mod encoding;
 mod file;
+mod foreign;
 mod layout;
 mod presets;
+mod source;
 
 pub use config::{
     Config, ConfigError, FORMAT_VERSION, Family, FeedForward, Norm, NormPlace, Origin, Positions, Precision,
     Shape, Vocabulary,
 };
-pub use encoding::{Bags, Encoder, VALUE_OUTPUTS, window_start};
+pub use encoding::{Bags, Encoder, Encoding, VALUE_OUTPUTS};
 pub use file::{Checkpoint, CheckpointError};
 pub use layout::{Block, Part, Role, Weights};
 pub use presets::Preset;
+pub use source::Source;

@@ -1,42 +1,66 @@
 use crate::{ConfigError, Family, FeedForward, Norm, NormPlace, Positions, Shape};
 
-/// A named model with the training settings that suit its size.
+/// A named model. The trainer has a recipe for each.
 #[derive(Clone, Copy, Debug)]
 pub struct Preset {
     pub name: &'static str,
     pub family: Family,
     pub shape: Shape,
-    pub learning_rate: f64,
-    pub batch_games: usize,
 }
 
-const fn sighted(name: &'static str, shape: [usize; 4], learning_rate: f64, batch_games: usize) -> Preset {
-    let [width, layers, heads, context] = shape;
-    let shape = Shape {
-        width,
-        layers,
-        heads,
-        kv_heads: None,
-        feed_forward_width: 2 * width,
-        context,
-        norm: Norm::Rms,
-        norm_place: NormPlace::Pre,
-        norm_epsilon: 1e-5,
-        positions: Positions::Rope,
-        rope_theta: 1000.0,
-        feed_forward: FeedForward::Swiglu,
-        qk_norm: false,
-        biases: false,
-    };
-    Preset { name, family: Family::Sighted, shape, learning_rate, batch_games }
+impl Family {
+    /// The family's decoder at a size: width, layers, heads, feed-forward width and context.
+    pub const fn shape(self, [width, layers, heads, feed_forward_width, context]: [usize; 5]) -> Shape {
+        let llama = Shape {
+            width,
+            layers,
+            heads,
+            kv_heads: None,
+            feed_forward_width,
+            context,
+            norm: Norm::Rms,
+            norm_place: NormPlace::Pre,
+            norm_epsilon: 1e-6,
+            positions: Positions::Rope,
+            rope_theta: 10_000.0,
+            feed_forward: FeedForward::Swiglu,
+            qk_norm: false,
+            biases: false,
+            tied: false,
+        };
+        match self {
+            Family::Sighted => Shape { norm_epsilon: 1e-5, rope_theta: 1000.0, ..llama },
+            Family::ChessLlama => llama,
+            Family::Chessgpt => Shape { qk_norm: true, tied: true, ..llama },
+            Family::Elephantformer => Shape {
+                norm: Norm::Layer,
+                norm_place: NormPlace::Post,
+                norm_epsilon: 1e-5,
+                positions: Positions::Learned,
+                feed_forward: FeedForward::Relu,
+                biases: true,
+                ..llama
+            },
+        }
+    }
+}
+
+const fn preset(name: &'static str, family: Family, size: [usize; 5]) -> Preset {
+    Preset { name, family, shape: family.shape(size) }
 }
 
 impl Preset {
-    /// The first is the default.
-    pub const ALL: [Preset; 3] = [
-        sighted("sighted-tiny", [128, 2, 4, 128], 2e-3, 16),
-        sighted("sighted-small", [256, 4, 4, 128], 1.5e-3, 48),
-        sighted("sighted-base", [512, 8, 8, 256], 8e-4, 256),
+    /// The first is the default. One that is named after its family is the published model.
+    pub const ALL: [Preset; 9] = [
+        preset("sighted-tiny", Family::Sighted, [128, 2, 4, 256, 128]),
+        preset("sighted-small", Family::Sighted, [256, 4, 4, 512, 128]),
+        preset("sighted-base", Family::Sighted, [512, 8, 8, 1024, 256]),
+        preset("elephantformer", Family::Elephantformer, [256, 6, 8, 1024, 512]),
+        preset("elephantformer-tiny", Family::Elephantformer, [128, 2, 4, 256, 512]),
+        preset("chess-llama", Family::ChessLlama, [512, 8, 8, 1024, 256]),
+        preset("chess-llama-tiny", Family::ChessLlama, [128, 2, 4, 256, 256]),
+        preset("chessgpt", Family::Chessgpt, [1280, 21, 20, 3584, 256]),
+        preset("chessgpt-tiny", Family::Chessgpt, [128, 2, 4, 256, 256]),
     ];
 
     pub fn named(name: &str) -> Result<Preset, ConfigError> {

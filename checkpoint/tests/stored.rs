@@ -1,7 +1,7 @@
 use std::fs;
 
 use herd_checkpoint::{Bags, Checkpoint, Config, Family, Preset, Shape};
-use herd_rules::{Board, Game, Referee};
+use herd_rules::{Board, Game, Referee, Side};
 
 fn small() -> Checkpoint {
     let shape = Shape { width: 16, layers: 1, heads: 1, feed_forward_width: 16, ..Preset::ALL[0].shape };
@@ -60,12 +60,12 @@ fn format_version_1_keeps_its_tensors_and_its_encoding() {
     let mut digest = 0u64;
     for stride in 1..40 {
         let mut game = Referee::new(Board::start(Game::Xiangqi));
-        let mut encoder = config.encoder(game.start()).unwrap();
+        let mut encoder = config.encoding().encoder(game.start().clone(), Side::First);
         while game.verdict().is_none() {
             let (mut legal, mut tokens, mut choices) =
                 (game.legal_moves().to_vec(), Bags::default(), Bags::default());
             legal.sort();
-            encoder.push_token(&mut tokens);
+            encoder.push_tokens(game.moves().is_empty(), &mut tokens);
             encoder.push_choices(&legal, &mut choices);
             assert!(tokens.rows.iter().all(|&row| usize::from(row) < config.vocabulary.inputs));
             assert!(choices.rows.iter().all(|&row| usize::from(row) < config.vocabulary.outputs));

@@ -45,8 +45,8 @@ pub async fn upload(
     seed: u64,
 ) -> Result<UploadedBook> {
     let (mut games, mut book, mut seen, mut decided) =
-        (Games::open(files, game), Book::default(), HashSet::new(), 0);
-    for record in games.by_ref() {
+        (Games::open(files, Some(game)), Book::default(), HashSet::new(), 0);
+    while let Some(record) = games.next_where(|_| Ok(())) {
         match opening(record?, plies) {
             // Two roads to one position are one opening: their games would be alike.
             Some((key, opening)) => book.openings.extend(seen.insert(key).then_some(opening)),

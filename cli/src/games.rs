@@ -10,13 +10,15 @@ use crate::output;
 
 pub struct Games {
     records: Box<dyn Iterator<Item = Result<Record, ReadError>> + Send>,
+    /// When none was asked for, that of the first record.
+    pub game: Option<Game>,
     pub read: usize,
-    pub skipped: BTreeMap<&'static str, usize>,
+    skipped: BTreeMap<&'static str, usize>,
 }
 
 impl Games {
-    pub fn open(paths: &[PathBuf], game: Game) -> Games {
-        Games { records: Box::new(herd_records::read(paths, Some(game))), read: 0, skipped: BTreeMap::new() }
+    pub fn open(paths: &[PathBuf], game: Option<Game>) -> Games {
+        Games { records: Box::new(herd_records::read(paths, game)), game, read: 0, skipped: BTreeMap::new() }
     }
 
     pub fn summary(&self) -> String {
@@ -25,24 +27,42 @@ impl Games {
         let causes = if causes.is_empty() { String::new() } else { format!(" ({})", causes.join(", ")) };
         format!("{} games read, {} skipped{causes}", self.read, self.skipped.values().sum::<usize>())
     }
-}
 
-impl Iterator for Games {
-    type Item = Result<Record>;
-
-    fn next(&mut self) -> Option<Result<Record>> {
+    /// The next game that passes `check`. The others are counted under the cause that it gives.
+    pub fn next_where(
+        &mut self,
+        check: impl Fn(&Record) -> Result<(), &'static str>,
+    ) -> Option<Result<Record>> {
         loop {
-            match self.records.next()? {
-                Ok(record) => {
-                    self.read += 1;
-                    return Some(Ok(record));
+            let cause = match self.records.next()? {
+                Ok(record) if *self.game.get_or_insert(record.start.game()) != record.start.game() => {
+                    return Some(Err(anyhow::anyhow!(
+                        "the files hold both xiangqi and chess: choose with --game"
+                    )));
                 }
+                Ok(record) => match check(&record) {
+                    Ok(()) => {
+                        self.read += 1;
+                        return Some(Ok(record));
+                    }
+                    Err(cause) => cause,
+                },
                 Err(error) if error.is_whole_file() => return Some(Err(anyhow::anyhow!("{error}"))),
                 Err(error) => {
                     output::note(format!("skipped {error}"));
-                    *self.skipped.entry(error.cause()).or_default() += 1;
+                    error.cause()
                 }
-            }
+            };
+            *self.skipped.entry(cause).or_default() += 1;
+        }
+    }
+
+    #[cfg(feature = "models")]
+    pub fn start_suits(family: herd_checkpoint::Family, record: &Record) -> Result<(), &'static str> {
+        if family.sees_the_board() || record.start.is_start() {
+            Ok(())
+        } else {
+            Err("from a FEN, which this family cannot see")
         }
     }
 }

@@ -5,6 +5,7 @@ mod cluster;
 mod commands;
 mod embedded;
 mod games;
+mod hub;
 mod launch;
 mod models;
 mod output;

@@ -1,4 +1,4 @@
-//! What MODEL means on the command line: a name in the registry, or a checkpoint's folder.
+//! What MODEL means on the command line: a name in the registry, or a checkpoint from outside it.
 
 use std::path::Path;
 
@@ -9,23 +9,28 @@ use herd_proto::{
     wire::{ModelInfo, Reference},
 };
 
-use crate::{cluster::Cluster, commands::Common};
+use crate::{cluster::Cluster, commands::Common, hub::Repository};
 
-pub fn load_folder(folder: &Path) -> Result<Checkpoint> {
-    Checkpoint::load(folder).with_context(|| format!("the checkpoint {}", folder.display()))
+/// From a path, or from the Hub for `hf:OWNER/NAME`.
+pub fn load_outside(place: &str) -> Result<Checkpoint> {
+    let loaded = match place.strip_prefix("hf:") {
+        Some(name) => Checkpoint::read(&Repository::new(name)?),
+        None => Checkpoint::load(place.as_ref()),
+    };
+    loaded.with_context(|| format!("the checkpoint {place}"))
 }
 
 fn is_path(model: &str) -> bool {
-    model.contains('/') || model.starts_with('.')
+    model.contains('/') || model.starts_with('.') || model.starts_with("hf:")
 }
 
-/// `None` for a folder. A name in the registry wins over a folder of the same name.
+/// `None` for a path. A name in the registry wins over a file of the same name.
 async fn look_up(client: &Client, model: &str) -> Result<Option<ModelInfo>> {
     if is_path(model) {
         return Ok(None);
     }
     match rpc!(client, resolve, Reference { text: model.to_owned() }).await {
-        Err(herd_proto::ClientError::Refused(_)) if Path::new(model).is_dir() => Ok(None),
+        Err(herd_proto::ClientError::Refused(_)) if Path::new(model).exists() => Ok(None),
         found => Ok(Some(found?)),
     }
 }
@@ -34,7 +39,7 @@ async fn look_up(client: &Client, model: &str) -> Result<Option<ModelInfo>> {
 pub async fn pin(client: &Client, model: &str) -> Result<ModelInfo> {
     match look_up(client, model).await? {
         Some(info) => Ok(info),
-        None => Ok(client.upload_checkpoint(&load_folder(model.as_ref())?).await?),
+        None => Ok(client.upload_checkpoint(&load_outside(model)?).await?),
     }
 }
 
@@ -48,5 +53,5 @@ pub async fn fetch(common: &Common, model: &str) -> Result<Checkpoint> {
                 .with_context(|| info.label());
         }
     }
-    load_folder(model.as_ref())
+    load_outside(model)
 }

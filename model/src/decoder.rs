@@ -1,5 +1,7 @@
 //! The plain forward pass over whole sequences, on LibTorch.
 
+use std::collections::HashMap;
+
 use herd_checkpoint::{
     Bags, Block, Config, FeedForward, Norm, NormPlace, Precision, Shape, VALUE_OUTPUTS, Weights,
 };
@@ -28,7 +30,7 @@ pub struct Sequences {
 pub struct Logits {
     /// Of its legal moves, filled up with minus infinity.
     pub moves: Tensor,
-    /// Of a loss, a draw and a win.
+    /// Of a loss, a draw and a win, in a family that has a value head.
     pub values: Tensor,
 }
 
@@ -45,19 +47,24 @@ pub struct Decoder {
     /// Of attention. On a CPU, LibTorch spends longer setting up its many small bf16 products than on f32 ones.
     attention_kind: Kind,
     device: tch::Device,
+    dropout: f64,
 }
 
 impl Decoder {
     /// `parameters` is every tensor in one, in the order of [`Config::tensors`]. Gradients flow back to it.
     pub fn new(config: &Config, parameters: &Tensor, precision: Precision) -> Decoder {
+        let tensors = config.tensors();
         let sizes: Vec<i64> =
-            config.tensors().iter().map(|(_, sides)| sides.iter().product::<usize>() as i64).collect();
-        let mut pieces = parameters.split_with_sizes(sizes, 0).into_iter();
-        let weights = Weights::build(config, |part| {
-            let mut tensors = part.tensors().zip(&mut pieces).map(|((_, sides), piece)| {
-                piece.view(sides.iter().map(|&side| side as i64).collect::<Vec<_>>().as_slice())
-            });
-            Parameter { weight: tensors.next().expect("every part has a weight"), bias: tensors.next() }
+            tensors.iter().map(|(_, sides)| sides.iter().product::<usize>() as i64).collect();
+        let shaped = |((name, sides), piece): ((String, Vec<usize>), Tensor)| {
+            (name, piece.view(sides.iter().map(|&side| side as i64).collect::<Vec<_>>().as_slice()))
+        };
+        let named: HashMap<String, Tensor> =
+            tensors.into_iter().zip(parameters.split_with_sizes(sizes, 0)).map(shaped).collect();
+        let get = |name: String| named[&name].shallow_clone();
+        let weights = Weights::build(config, |part| Parameter {
+            weight: get(part.weight_name()),
+            bias: part.bias_name().map(get),
         });
         let kind = if precision == Precision::Bf16 { Kind::BFloat16 } else { Kind::Float };
         let device = parameters.device();
@@ -67,10 +74,21 @@ impl Decoder {
             kind,
             attention_kind: if device.is_cuda() { kind } else { Kind::Float },
             device,
+            dropout: 0.0,
         }
     }
 
-    pub fn forward(&self, input: &Sequences) -> Logits {
+    /// For training: drops this share of the input, the attention, the activations and each layer's output.
+    pub fn with_dropout(self, dropout: f64) -> Decoder {
+        Decoder { dropout, ..self }
+    }
+
+    fn drop_some(&self, x: Tensor) -> Tensor {
+        if self.dropout > 0.0 { x.dropout(self.dropout, true) } else { x }
+    }
+
+    /// The whole head, for each wanted token. Spare rows may follow.
+    pub fn outputs(&self, input: &Sequences) -> Tensor {
         let (length, width) = (input.length as i64, self.shape.width as i64);
         let starts =
             self.indices(bytemuck::cast_slice::<u32, i32>(&input.tokens.ends)).constant_pad_nd([1, 0]);
@@ -89,6 +107,7 @@ impl Decoder {
         if let Some(positions) = &self.weights.positions {
             stream = positions.weight.narrow(0, 0, length) + stream;
         }
+        stream = self.drop_some(stream);
         let rotation = rope::table(&self.shape).map(|table| {
             let table =
                 Tensor::from_slice(&table).view([self.shape.context as i64, 1, -1]).narrow(0, 0, length);
@@ -107,12 +126,12 @@ impl Decoder {
         if let Some(norm) = &self.weights.final_norm {
             output = self.norm(norm, &output, self.shape.norm);
         }
-        self.logits(input, &self.linear(&self.weights.head, &output).to_kind(Kind::Float))
+        self.linear(&self.weights.head, &output).to_kind(Kind::Float)
     }
 
     /// Sums each move's outputs, and lays the moves out a position a row.
-    fn logits(&self, input: &Sequences, outputs: &Tensor) -> Logits {
-        let positions = input.wanted.len() as i64;
+    pub fn logits(&self, input: &Sequences) -> Logits {
+        let (outputs, positions) = (self.outputs(input), input.wanted.len() as i64);
         let most = input.choice_counts.iter().copied().max().unwrap_or(0);
         let bag = (input.choices.rows.len() / input.choices.len()) as i64;
         // One gather serves both heads, because each costs a whole matrix of gradients.
@@ -144,6 +163,7 @@ impl Decoder {
     }
 
     fn residual(&self, stream: Tensor, norm: &Parameter, layer: impl FnOnce(&Tensor) -> Tensor) -> Tensor {
+        let layer = |x: &Tensor| self.drop_some(layer(x));
         match self.shape.norm_place {
             NormPlace::Pre => layer(&self.norm(norm, &stream, self.shape.norm)) + stream,
             NormPlace::Post => self.norm(norm, &(layer(&stream) + stream), self.shape.norm),
@@ -187,7 +207,7 @@ impl Decoder {
             &keys,
             &values,
             None::<Tensor>,
-            0.0,
+            self.dropout,
             true,
             None,
             heads != kv_heads,
@@ -204,6 +224,6 @@ impl Decoder {
                 halves[0].silu() * &halves[1]
             }
         };
-        self.linear(&block.down, &active)
+        self.linear(&block.down, &self.drop_some(active))
     }
 }

@@ -1,63 +1,65 @@
 //! Cached, batched decoding against a plain full forward pass, on every device that this machine has.
 
-use herd_checkpoint::{
-    Checkpoint, Config, Family, FeedForward, Norm, NormPlace, Positions, Precision, Preset, Shape,
-};
+use herd_checkpoint::{Checkpoint, Config, Family, Norm, Precision, Shape};
 use herd_model::{Decoder, Device, InstructionSet, Model, Sequences, softmax};
-use herd_rules::{Board, Game, Move, Referee};
+use herd_rules::{Board, Game, Move, Position, Referee};
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_xoshiro::Xoshiro256PlusPlus as Rng;
 use tch::Tensor;
 
 const CONTEXT: usize = 48;
 
-fn shapes() -> [Shape; 4] {
-    let tiny = Shape { context: CONTEXT, ..Preset::ALL[0].shape };
-    let classic = Shape {
-        norm: Norm::Layer,
-        norm_place: NormPlace::Post,
-        positions: Positions::Learned,
-        feed_forward: FeedForward::Relu,
-        biases: true,
-        ..tiny
-    };
+/// Width, layers, heads, feed-forward width and context.
+fn configs() -> [Config; 6] {
+    let sighted = |size| Family::Sighted.shape(size);
     [
-        tiny,
-        Shape { width: 48, heads: 6, feed_forward_width: 80, layers: 3, ..classic },
-        Shape { width: 144, heads: 6, kv_heads: Some(2), qk_norm: true, feed_forward_width: 48, ..tiny },
-        Shape { width: 256, heads: 2, kv_heads: Some(1), layers: 1, norm: Norm::Layer, ..tiny },
+        (Game::Xiangqi, Family::Sighted, sighted([128, 2, 4, 256, CONTEXT])),
+        (
+            Game::Chess,
+            Family::Sighted,
+            Shape { kv_heads: Some(1), norm: Norm::Layer, ..sighted([256, 1, 2, 256, CONTEXT]) },
+        ),
+        (Game::Xiangqi, Family::Elephantformer, Family::Elephantformer.shape([48, 3, 6, 80, CONTEXT])),
+        (Game::Chess, Family::ChessLlama, Family::ChessLlama.shape([48, 2, 4, 96, CONTEXT])),
+        (Game::Xiangqi, Family::ChessLlama, Family::ChessLlama.shape([128, 2, 2, 64, CONTEXT])),
+        (
+            Game::Chess,
+            Family::Chessgpt,
+            Shape { kv_heads: Some(2), ..Family::Chessgpt.shape([144, 2, 6, 48, CONTEXT]) },
+        ),
     ]
+    .map(|(game, family, shape)| Config::new(game, family, shape).unwrap())
 }
 
 /// Weights large enough that every one of them, and every cached token, shows in the output.
-fn lively(shape: Shape, rng: &mut Rng) -> Checkpoint {
-    let config = Config::new(Game::Xiangqi, Family::Sighted, shape).unwrap();
-    let calm = Checkpoint::initial(config.clone(), 1);
+fn lively(config: Config, rng: &mut Rng) -> Checkpoint {
+    let (calm, shape) = (Checkpoint::initial(config.clone(), 1), config.shape);
     let values =
         calm.values().iter().map(|value| value + rng.random_range(-1.5..1.5) / (shape.width as f32).sqrt());
     Checkpoint::new(config, values.collect()).unwrap()
 }
 
-/// The move and value probabilities after these moves, from one pass over the tokens in the window.
+/// The moves' probabilities and those of the head's first three outputs, from one pass over the window.
 fn reference(checkpoint: &Checkpoint, game: &Referee) -> Vec<f64> {
-    let ply = game.moves().len();
-    let mut first = 0;
-    while ply - first >= CONTEXT {
-        first += CONTEXT / 2;
+    let (ply, config) = (game.moves().len(), checkpoint.config());
+    let (window, mut first) =
+        (if config.family == Family::Elephantformer { CONTEXT / 4 } else { CONTEXT }, 0);
+    while ply - first >= window {
+        first += window / 2;
     }
-    let mut input =
-        Sequences { length: ply - first + 1, wanted: vec![(ply - first) as i64], ..Sequences::default() };
-    let mut encoder = checkpoint.config().encoder(game.start()).unwrap();
+    let mut input = Sequences::default();
+    let mut encoder = config.encoding().encoder(game.start().clone(), game.board().side_to_move());
     for at in 0..=ply {
         if at >= first {
-            encoder.push_token(&mut input.tokens);
+            encoder.push_tokens(at == first, &mut input.tokens);
         }
         game.moves().get(at).inspect(|&&played| encoder.advance(played));
     }
+    (input.length, input.wanted) = (input.tokens.len(), vec![input.tokens.len() as i64 - 1]);
     encoder.push_choices(game.legal_moves(), &mut input.choices);
     input.choice_counts.push(game.legal_moves().len() as i64);
-    let logits = Decoder::new(checkpoint.config(), &Tensor::from_slice(checkpoint.values()), Precision::F32)
-        .forward(&input);
+    let logits =
+        Decoder::new(config, &Tensor::from_slice(checkpoint.values()), Precision::F32).logits(&input);
     [logits.moves, logits.values]
         .iter()
         .flat_map(|row| softmax(&Vec::<f32>::try_from(row.get(0)).unwrap()))
@@ -72,7 +74,7 @@ struct Asked {
 
 /// A random game, asked about after uneven numbers of plies.
 fn script(checkpoint: &Checkpoint, plies: usize, rng: &mut Rng) -> Vec<Asked> {
-    let (mut game, mut asked) = (Referee::new(Board::start(Game::Xiangqi)), Vec::new());
+    let (mut game, mut asked) = (Referee::new(Board::start(checkpoint.config().game)), Vec::new());
     while game.moves().len() < plies && !game.legal_moves().is_empty() {
         if rng.random_bool(0.4) || asked.is_empty() {
             let expected = reference(checkpoint, &game);
@@ -87,9 +89,9 @@ fn script(checkpoint: &Checkpoint, plies: usize, rng: &mut Rng) -> Vec<Asked> {
 /// probability, and the pages used.
 fn worst_error(model: &Model, scripts: &[Vec<Asked>], rng: &mut Rng) -> (f64, usize) {
     let (mut session, mut waiting, mut playing, mut worst) =
-        (model.session().unwrap(), scripts.iter(), Vec::new(), 0f64);
+        (model.inspecting_session().unwrap(), scripts.iter(), Vec::new(), 0f64);
     loop {
-        let start = Board::start(Game::Xiangqi);
+        let start = Board::start(model.config().game);
         playing.extend(
             waiting
                 .by_ref()
@@ -112,7 +114,7 @@ fn worst_error(model: &Model, scripts: &[Vec<Asked>], rng: &mut Rng) -> (f64, us
         session.step().unwrap();
         for (question, asked) in questions {
             let answer = session.answer(question);
-            let found = [softmax(answer.logits), softmax(answer.value_logits)].concat();
+            let found = [softmax(answer.logits), softmax(&answer.outputs[..3])].concat();
             assert_eq!(found.len(), asked.expected.len());
             worst = found.iter().zip(&asked.expected).fold(worst, |worst, (a, b)| worst.max((a - b).abs()));
         }
@@ -126,8 +128,15 @@ fn cached_batches_give_the_probabilities_of_a_full_forward_pass() {
     devices.retain(|&device| matches!(device, Device::Cpu(set) if set <= InstructionSet::best()));
     devices.extend("auto".parse().map(Some).unwrap().filter(|device| matches!(device, Device::Cuda(_))));
     let rng = &mut Rng::seed_from_u64(7);
-    for shape in shapes() {
-        let checkpoint = lively(shape, rng);
+    for config in configs() {
+        let shape = config.shape;
+        // In one step a game can hold the window that it leaves too, and three of ElephantFormer's short ones.
+        let windows = match config.family {
+            Family::Elephantformer => 3,
+            Family::ChessLlama => 4,
+            _ => 2,
+        };
+        let checkpoint = lively(config, rng);
         let scripts =
             [1, 130, 9, 47, 48, 49, 3, 75, 20, 100, 17, 33].map(|plies| script(&checkpoint, plies, rng));
         for &device in &devices {
@@ -140,7 +149,7 @@ fn cached_batches_give_the_probabilities_of_a_full_forward_pass() {
                     device.describe().unwrap()
                 );
                 assert!(error < tolerance, "{shape:?} on {device:?} in {precision}: {error}");
-                assert!(pages <= 5 * CONTEXT / 16 + 4, "pages are not reused: {pages}");
+                assert!(pages <= windows * 5 * CONTEXT / 16, "pages are not reused: {pages}");
             }
         }
     }
@@ -148,7 +157,7 @@ fn cached_batches_give_the_probabilities_of_a_full_forward_pass() {
 
 #[test]
 fn weights_that_overflow_give_an_error_and_no_move() {
-    let config = Config::new(Game::Xiangqi, Family::Sighted, shapes()[0]).unwrap();
+    let [config, ..] = configs();
     let checkpoint = Checkpoint::new(config.clone(), vec![1e37; config.parameters()]).unwrap();
     let mut session = Model::load(&checkpoint, Device::cpu(), Precision::F32).unwrap().session().unwrap();
     let game = Referee::new(Board::start(Game::Xiangqi));

@@ -15,8 +15,18 @@ const PLACEMENT_MARGIN: i32 = 150;
 pub fn alphabeta(game: &Referee, depth: u8, rng: &mut GameRng, abandoned: &AtomicBool) -> Move {
     let mut moves: MoveList = game.legal_moves().iter().copied().collect();
     moves.shuffle(rng);
-    moves.sort_by_key(|&legal| -urgency(game.board(), legal));
     let mut search = Search::new(abandoned);
+    // A likely best move first lets the rest be refuted cheaply. Coarsely, so that near equals stay shuffled.
+    let glance = |&legal: &Move| {
+        let mut next = game.board().clone();
+        next.play_unchecked(legal);
+        with_position!(&next, position => search.score(position, 0, 1, -MATE, MATE)) / 8
+    };
+    if depth > 2 {
+        moves.sort_by_cached_key(glance);
+    } else {
+        moves.sort_by_key(|&legal| -urgency(game.board(), legal));
+    }
     let (mut best, mut alpha) = (moves[0], -MATE - 1);
     for legal in moves {
         // Only the root asks the referee.
@@ -89,13 +99,21 @@ impl<'a> Search<'a> {
         for (slot, &legal) in urgencies.iter_mut().zip(&moves) {
             *slot = urgency(position, legal) + i32::from(killer == Some(legal));
         }
+        let mut any_urgent = true;
         for tried in 0..moves.len() {
             // Chosen one at a time, since most nodes are cut off after a move or two.
-            let next_best = (tried..moves.len()).max_by_key(|&index| urgencies[index]).unwrap_or(tried);
-            moves.swap(tried, next_best);
-            urgencies.swap(tried, next_best);
+            if any_urgent {
+                let next_best = (tried..moves.len()).max_by_key(|&index| urgencies[index]).unwrap_or(tried);
+                moves.swap(tried, next_best);
+                urgencies.swap(tried, next_best);
+                any_urgent = urgencies[tried] > 0;
+            }
             let mut next = position.clone();
             next.play_unchecked(moves[tried]);
+            // At the horizon the opponent may stand still, so a move that gains too little needs no reply.
+            if depth <= 1 && !next.in_check() && -next.evaluate() <= alpha {
+                continue;
+            }
             alpha = alpha.max(-self.score(&next, depth.saturating_sub(1), ply + 1, -beta, -alpha));
             if alpha >= beta {
                 if urgencies[tried] == 0 {

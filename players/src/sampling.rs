@@ -8,6 +8,8 @@ pub struct Sampling {
     /// 1 when only `top_k` is given.
     pub temperature: Option<f32>,
     pub top_k: Option<usize>,
+    /// Plays the move in this place, counted from 1, or the last if there are fewer. It overrides the others.
+    pub rank: Option<usize>,
 }
 
 impl Sampling {
@@ -16,13 +18,17 @@ impl Sampling {
     }
 
     pub fn is_deterministic(&self) -> bool {
-        self.temperature() == 0.0 || self.top_k == Some(1)
+        self.rank.is_some() || self.temperature() == 0.0 || self.top_k == Some(1)
     }
 
     /// The index of the chosen logit. There must be at least one.
     pub fn choose(&self, logits: &[f32], rng: &mut GameRng) -> usize {
-        let best =
-            (1..logits.len()).fold(0, |best, index| if logits[index] > logits[best] { index } else { best });
+        if let Some(rank) = self.rank {
+            let mut order: Vec<usize> = (0..logits.len()).collect();
+            order.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
+            return order[rank.clamp(1, logits.len()) - 1];
+        }
+        let best = most_probable(logits);
         if self.is_deterministic() {
             return best;
         }

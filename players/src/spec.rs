@@ -57,6 +57,7 @@ impl PlayerSpec {
             (PlayerSpec::Model(model), "top-k") => {
                 model.sampling.top_k = Some(number(key, value, 1..=10_000)?)
             }
+            (PlayerSpec::Model(model), "rank") => model.sampling.rank = Some(number(key, value, 1..=256)?),
             (PlayerSpec::Model(model), "precision") => {
                 model.precision = Some(value.parse().map_err(refusal)?)
             }
@@ -74,7 +75,7 @@ impl PlayerSpec {
                 let known = match player {
                     PlayerSpec::Random | PlayerSpec::Greedy => "no settings",
                     PlayerSpec::AlphaBeta { .. } => "depth",
-                    PlayerSpec::Model(_) => "temperature, top-k and precision",
+                    PlayerSpec::Model(_) => "temperature, top-k, rank and precision",
                     PlayerSpec::Engine(_) => "nodes, depth, movetime and option.NAME",
                 };
                 return Err(SpecError(format!("unknown setting {key:?}: this player takes {known}")));
@@ -131,6 +132,9 @@ impl FromStr for PlayerSpec {
             keys.push(key.trim());
             player.set(key.trim(), value.trim())?;
         }
+        if keys.contains(&"rank") && (keys.contains(&"temperature") || keys.contains(&"top-k")) {
+            return Err(SpecError("rank names one move, so it cannot go with temperature or top-k".into()));
+        }
         if let PlayerSpec::Engine(engine) = &mut player {
             if (engine.nodes, engine.depth, engine.movetime) == (None, None, None) {
                 engine.nodes = Some(DEFAULT_NODES);
@@ -155,6 +159,7 @@ impl fmt::Display for PlayerSpec {
                 write!(f, "model:{}", model.model)?;
                 setting(f, "temperature", model.sampling.temperature)?;
                 setting(f, "top-k", model.sampling.top_k)?;
+                setting(f, "rank", model.sampling.rank)?;
                 setting(f, "precision", model.precision)
             }
             PlayerSpec::Engine(engine) => {

@@ -39,7 +39,7 @@ fn alphabeta_mates_in_two_and_never_checks_perpetually() {
 fn sampling_follows_temperature_and_top_k() {
     let shares = |temperature, top_k| {
         let (sampling, rng, mut counts) =
-            (Sampling { temperature, top_k }, &mut stream(1, Stream::Game(0)), [0.0; 3]);
+            (Sampling { temperature, top_k, rank: None }, &mut stream(1, Stream::Game(0)), [0.0; 3]);
         (0..40_000)
             .for_each(|_| counts[sampling.choose(&[2f32.ln(), 0.0, 4f32.ln()], rng)] += 1.0 / 40_000.0);
         counts
@@ -60,6 +60,15 @@ fn sampling_follows_temperature_and_top_k() {
             "{found:?}"
         );
     }
+}
+
+#[test]
+fn rank_plays_the_nth_best_move_or_the_last() {
+    let choice = |rank| {
+        Sampling { rank: Some(rank), ..Sampling::default() }
+            .choose(&[2.0, 1.0, 4.0], &mut stream(1, Stream::Game(0)))
+    };
+    assert_eq!([1, 2, 3, 9].map(choice), [2, 0, 1, 1]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Chess, on `cozy-chess`. Castling is the king's two-square move, as in UCI.
 
+/// For features that need the board's attack maps.
+pub use cozy_chess as bitboards;
 use cozy_chess::{BitBoard, Color, File, GameStatus, PieceMoves};
 pub use cozy_chess::{Piece as Kind, Square};
 
@@ -27,6 +29,10 @@ impl Position {
         cozy_chess::Board::from_fen(&fields.join(" "), false)
             .map(Position)
             .map_err(|cause| FenError::new(fen, cause))
+    }
+
+    pub fn bitboards(&self) -> &cozy_chess::Board {
+        &self.0
     }
 
     pub fn kind_on(&self, square: u8) -> Option<Kind> {

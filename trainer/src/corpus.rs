@@ -1,7 +1,9 @@
 use std::collections::HashSet;
 
 use herd_records::Record;
-use herd_rules::{Board, Move, Outcome, Position};
+use herd_rules::{Board, Move, Outcome, Position, Side};
+
+use crate::Recipe;
 
 /// A held-out set larger than this costs time and tells no more.
 const MOST_VALIDATION_GAMES: usize = 2000;
@@ -12,6 +14,31 @@ pub(crate) struct Example {
     pub moves: Box<[Move]>,
     pub outcome: Option<Outcome>,
     digest: u64,
+}
+
+impl Recipe {
+    /// Why the game is not one to train on, if it is not.
+    pub fn admits(&self, record: &Record) -> Result<(), &'static str> {
+        let rating = |side| {
+            record.tag(&format!("{}Elo", record.start.game().colour(side)))?.trim().parse::<u32>().ok()
+        };
+        let ends_in_mate = || {
+            let mut board = record.start.clone();
+            record.moves.iter().for_each(|&played| board.play_unchecked(played));
+            board.count_legal_moves() == 0 && board.verdict_without_moves().outcome != Outcome::Draw
+        };
+        if self.min_rating > 0
+            && Side::BOTH.into_iter().any(|side| rating(side).unwrap_or(0) < self.min_rating)
+        {
+            Err("not rated min_rating or more")
+        } else if self.only_mates && !ends_in_mate() {
+            Err("not ended in mate")
+        } else if self.family.is_told_the_winner() && matches!(record.outcome, None | Some(Outcome::Draw)) {
+            Err("with no winner")
+        } else {
+            Ok(())
+        }
+    }
 }
 
 /// Distinct games, in memory.

@@ -4,12 +4,14 @@
 //! model for each device. Their gradients are summed, and one optimiser steps the one set of weights.
 
 mod corpus;
+mod crew;
 mod lesson;
 mod loader;
 mod optimiser;
 mod recipe;
 mod replica;
 mod run;
+mod schedule;
 
 pub use corpus::Corpus;
 pub use recipe::Recipe;
@@ -27,7 +29,7 @@ pub enum TrainError {
         "the loss is not finite at step {0}, and nothing from there on was published: lower learning_rate"
     )]
     Diverged(u64),
-    #[error("{0} is out of memory: lower batch_games, or choose a smaller preset")]
+    #[error("{0} is out of memory: free some, lower batch_games, or choose a smaller preset")]
     OutOfMemory(herd_model::Device),
     #[error("training failed on {0}: {1}")]
     Device(herd_model::Device, String),

@@ -5,7 +5,6 @@ use tch::Tensor;
 
 use crate::Recipe;
 
-const BETAS: [f64; 2] = [0.9, 0.98];
 const EPSILON: f64 = 1e-8;
 
 pub(crate) struct AdamW {
@@ -15,6 +14,7 @@ pub(crate) struct AdamW {
     mean: Tensor,
     mean_square: Tensor,
     scratch: Tensor,
+    betas: [f64; 2],
     clip: f64,
     pub steps: u64,
 }
@@ -35,6 +35,7 @@ impl AdamW {
             mean,
             mean_square,
             scratch,
+            betas: recipe.betas,
             clip: recipe.clip,
             steps: 0,
         }
@@ -50,9 +51,9 @@ impl AdamW {
             gradient *= self.clip / norm;
         }
         self.steps += 1;
-        let [mean_bias, square_bias] = BETAS.map(|beta| 1.0 - beta.powf(self.steps as f64));
-        let _ = self.mean.lerp_(&gradient, 1.0 - BETAS[0]);
-        let _ = self.mean_square.lerp_(&gradient.square_(), 1.0 - BETAS[1]);
+        let [mean_bias, square_bias] = self.betas.map(|beta| 1.0 - beta.powf(self.steps as f64));
+        let _ = self.mean.lerp_(&gradient, 1.0 - self.betas[0]);
+        let _ = self.mean_square.lerp_(&gradient.square_(), 1.0 - self.betas[1]);
         // The denominator takes in both corrections, so that the update is mean / denominator + decay * weight.
         let mut denominator = self.mean_square.sqrt_out(&self.scratch);
         denominator += EPSILON * square_bias.sqrt();
@@ -80,8 +81,8 @@ mod tests {
         let store = VarStore::new(tch::Device::Cpu);
         let theirs = store.root().var_copy("weights", &ours.weights);
         let settings = tch::nn::AdamW {
-            beta1: BETAS[0],
-            beta2: BETAS[1],
+            beta1: recipe.betas[0],
+            beta2: recipe.betas[1],
             wd: recipe.weight_decay,
             eps: EPSILON,
             amsgrad: false,

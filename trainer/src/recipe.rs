@@ -3,44 +3,97 @@ use serde::{Deserialize, Serialize};
 
 use crate::TrainError;
 
-/// What to train, and how.
+/// What to train, on which games, and how.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Recipe {
     pub family: Family,
     pub shape: Shape,
-    /// Of a step, shared among the devices.
+    /// Of a step, shared among the devices. With `pack`, rows of several games.
     pub batch_games: usize,
+    /// Whether games follow one another in rows as long as the context.
+    pub pack: bool,
     pub learning_rate: f64,
-    /// The share of the run in which the rate rises from nothing. It then falls in a line to the end.
+    /// The share of the run in which the rate rises from nothing.
     pub warmup: f64,
+    /// Instead of `warmup`.
+    pub warmup_steps: Option<u64>,
+    pub decay: Decay,
+    /// The share of the rate that is left at the end.
+    pub final_rate: f64,
+    pub betas: [f64; 2],
     pub weight_decay: f64,
     /// The largest norm of a step's gradient.
     pub clip: f64,
+    pub dropout: f64,
     /// Of the win/draw/loss head's loss, beside the moves'.
     pub value_weight: f64,
-    /// Whether half the games, at random, have left and right swapped.
+    /// Whether half the xiangqi games, at random, have left and right swapped.
     pub mirror: bool,
+    /// Keeps only games in which both players are rated this or more. 0 keeps unrated ones too.
+    pub min_rating: u32,
+    pub only_mates: bool,
     /// The share of the games that is held out.
     pub validation: f64,
     /// `f32` or `bf16`; when left out, the device's fastest.
     pub precision: Option<Precision>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decay {
+    Linear,
+    Cosine,
+}
+
 impl From<Preset> for Recipe {
     fn from(preset: Preset) -> Recipe {
-        Recipe {
+        let tiny = Recipe {
             family: preset.family,
             shape: preset.shape,
-            batch_games: preset.batch_games,
-            learning_rate: preset.learning_rate,
+            batch_games: 16,
+            pack: false,
+            learning_rate: 2e-3,
             warmup: 0.03,
+            warmup_steps: None,
+            decay: Decay::Linear,
+            final_rate: 0.0,
+            betas: [0.9, 0.98],
             weight_decay: 0.1,
             clip: 1.0,
+            dropout: 0.0,
             value_weight: 0.1,
             mirror: true,
+            min_rating: 0,
+            only_mates: false,
             validation: 0.02,
             precision: None,
+        };
+        match preset.name {
+            "sighted-small" => Recipe { batch_games: 48, learning_rate: 1.5e-3, ..tiny },
+            "sighted-base" => Recipe { batch_games: 256, learning_rate: 8e-4, ..tiny },
+            "elephantformer" => Recipe {
+                batch_games: 32,
+                learning_rate: 1e-4,
+                betas: [0.9, 0.999],
+                weight_decay: 0.01,
+                dropout: 0.1,
+                ..tiny
+            },
+            "chess-llama" => Recipe { batch_games: 128, learning_rate: 5e-4, only_mates: true, ..tiny },
+            "chessgpt" => Recipe {
+                batch_games: 256,
+                pack: true,
+                learning_rate: 3e-4,
+                warmup_steps: Some(9300),
+                decay: Decay::Cosine,
+                final_rate: 0.1,
+                betas: [0.9, 0.95],
+                min_rating: 1800,
+                precision: Some(Precision::Bf16),
+                ..tiny
+            },
+            _ => tiny,
         }
     }
 }
@@ -57,6 +110,9 @@ impl Recipe {
             None => Preset::ALL[0],
         };
         let mut settings = toml::Table::try_from(Recipe::from(preset)).map_err(|cause| refuse(&cause))?;
+        if changes.contains_key("warmup") {
+            settings.remove("warmup_steps");
+        }
         for (key, change) in changes {
             match (settings.get_mut(&key), change) {
                 (Some(toml::Value::Table(table)), toml::Value::Table(changes)) => table.extend(changes),
@@ -72,8 +128,12 @@ impl Recipe {
             ("batch_games", self.batch_games as f64, 1.0..=65_536.0),
             ("learning_rate", self.learning_rate, 1e-9..=1e9),
             ("warmup", self.warmup, 0.0..=0.9),
+            ("final_rate", self.final_rate, 0.0..=1.0),
+            ("the first of betas", self.betas[0], 0.0..=0.9999),
+            ("the second of betas", self.betas[1], 0.0..=0.99999),
             ("weight_decay", self.weight_decay, 0.0..=10.0),
             ("clip", self.clip, 1e-6..=1e6),
+            ("dropout", self.dropout, 0.0..=0.9),
             ("value_weight", self.value_weight, 0.0..=100.0),
             ("validation", self.validation, 0.0..=0.5),
         ];
@@ -83,13 +143,7 @@ impl Recipe {
                 range.start(),
                 range.end()
             ))),
-            None => Ok(()),
+            None => Ok(self.shape.check()?),
         }
-    }
-
-    /// The learning rate at this share of the run.
-    pub(crate) fn rate_at(&self, progress: f64) -> f64 {
-        let (rising, falling) = (progress / self.warmup.max(1e-9), (1.0 - progress) / (1.0 - self.warmup));
-        self.learning_rate * rising.min(falling).clamp(0.01, 1.0)
     }
 }

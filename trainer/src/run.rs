@@ -13,14 +13,13 @@ use herd_model::Device;
 
 use crate::{
     Corpus, Recipe, TrainError,
-    lesson::{Excerpt, Lesson, excerpts},
-    loader,
+    crew::Crew,
+    lesson::{Lesson, excerpts},
+    loader::{self, Dealer},
     optimiser::AdamW,
-    replica::{Handle, Replica, Sums, Task, on_device},
+    replica::on_device,
+    schedule::Schedule,
 };
-
-/// Small operations spread badly over cores, so one CPU is split into up to this many replicas.
-const MOST_CPU_REPLICAS: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Budget {
@@ -30,8 +29,6 @@ pub enum Budget {
 }
 
 pub struct Run {
-    /// Of the recipe's family and shape.
-    pub config: Config,
     pub recipe: Recipe,
     pub budget: Budget,
     pub devices: Vec<Device>,
@@ -66,65 +63,59 @@ pub struct Summary {
 }
 
 impl Run {
-    /// The corpus must be of the model's game. Setting `stop` ends the run early, with a last checkpoint.
+    /// `config` is of the recipe's family and shape, and suits every game in the corpus.
+    /// Setting `stop` ends the run early, with a last checkpoint.
     pub fn train(
         &self,
+        config: &Config,
         corpus: Corpus,
         stop: &AtomicBool,
         mut on_step: impl FnMut(Progress),
         mut on_snapshot: impl FnMut(Snapshot),
     ) -> Result<Summary, TrainError> {
-        let (config, recipe, started) = (&self.config, &self.recipe, Instant::now());
+        let (encoding, recipe, started) = (&config.encoding(), &self.recipe, Instant::now());
         let (training, validation) = corpus.split(recipe.validation);
-        let [training, mut validation] =
-            [&training, &validation].map(|games| excerpts(games, recipe.shape.context));
+        let [training, mut validation] = [&training, &validation].map(|games| excerpts(games, encoding));
         if training.is_empty() {
             return Err(TrainError::NoGames);
         }
-        validation.sort_by_key(Excerpt::tokens);
-        let steps_in_epoch = training.len().div_ceil(recipe.batch_games) as f64;
+        validation.sort_by_key(|excerpt| excerpt.tokens);
+        let validation: Vec<_> = validation.into_iter().map(|excerpt| vec![excerpt]).collect();
+        let (steps_in_epoch, batches) = loader::shuffled(&training, recipe, self.seed);
         let share_after = |steps: u64| match self.budget {
             Budget::Time(time) => started.elapsed().as_secs_f64() / time.as_secs_f64(),
             Budget::Steps(all) => steps as f64 / all as f64,
-            Budget::Epochs(epochs) => steps as f64 / (epochs * steps_in_epoch),
+            Budget::Epochs(epochs) => steps as f64 / (epochs * steps_in_epoch as f64),
         };
         keep_freed_memory();
 
         std::thread::scope(|scope| {
-            let replicas: Vec<Handle> =
-                self.replicas(config).into_iter().map(|replica| replica.spawn(scope)).collect();
-            let home = self.devices[0];
+            let (crew, home) = (Crew::spawn(scope, self, config)?, self.devices[0]);
+            let dealer = Dealer { encoding, replicas: crew.len(), most_tokens: crew.most_tokens };
             let loaders =
                 if matches!(home, Device::Cpu(_)) { self.threads.div_ceil(8) } else { self.threads };
-            let batches = loader::prefetch(
-                scope,
-                config,
-                loader::shuffled(&training, recipe, self.seed),
-                replicas.len(),
-                loaders,
-            );
-            let held_out = validation
-                .chunks(recipe.batch_games)
-                .map(|batch| shared(loader::deal(config, batch, replicas.len())));
-            let held_out: Vec<Vec<Arc<Lesson>>> = held_out.collect();
+            let batches = dealer.prefetch(scope, batches, loaders);
+            let held_out: Vec<_> =
+                validation.chunks(recipe.batch_games).flat_map(|batch| dealer.deal(batch)).collect();
             tch::set_num_threads(1);
+            tch::manual_seed(self.seed as i64);
             let mut optimiser = on_device(home, || {
                 AdamW::new(&Checkpoint::initial(config.clone(), self.seed), recipe, home.torch())
             })?;
 
-            let (mut progress, mut snapshots) = (Progress::default(), 0.0);
-            for lessons in batches.map(shared) {
-                let (sums, positions) = compute(&replicas, &optimiser, &lessons, true)?;
-                let gradients = sums.iter().filter_map(|sums| sums.gradient.as_ref());
+            let (mut progress, mut snapshots, mut schedule) =
+                (Progress::default(), 0.0, Schedule::new(recipe));
+            for lessons in batches {
+                let totals = crew.work(&optimiser.weights, &lessons, true)?;
                 // The middle of the step, so that neither the first rate nor the last is nothing.
-                let rate = recipe.rate_at((progress.share + share_after(progress.steps + 1)) / 2.0);
+                let rate = schedule.rate(
+                    progress.steps + 1,
+                    (progress.share + share_after(progress.steps + 1).min(1.0)) / 2.0,
+                );
                 let stepped = on_device(home, || {
-                    let total = gradients
-                        .map(|gradient| gradient.to(home.torch()))
-                        .reduce(|mut total, next| total.g_add_(&next));
-                    total.is_some_and(|total| optimiser.step(total, rate))
+                    totals.gradient.is_some_and(|gradient| optimiser.step(gradient, rate))
                 })?;
-                let loss = sums.iter().map(|sums| sums.move_loss).sum::<f64>() / positions as f64;
+                let (loss, positions) = (totals.move_loss / totals.positions as f64, totals.positions);
                 if !stepped || !loss.is_finite() {
                     return Err(TrainError::Diverged(progress.steps + 1));
                 }
@@ -144,7 +135,7 @@ impl Run {
                 if last || due > snapshots {
                     snapshots = due;
                     let (validation_loss, validation_accuracy) =
-                        validate(&replicas, &optimiser, &held_out)?.unzip();
+                        validate(&crew, &optimiser, &held_out)?.unzip();
                     let checkpoint = self.checkpoint(config, &optimiser, progress, validation_loss)?;
 
                     on_snapshot(Snapshot { checkpoint, validation_accuracy });
@@ -155,21 +146,6 @@ impl Run {
             }
             unreachable!("the loader never runs out")
         })
-    }
-
-    fn replicas<'a>(&self, config: &'a Config) -> Vec<Replica<'a>> {
-        let devices = match self.devices[..] {
-            [cpu @ Device::Cpu(_)] => vec![cpu; self.threads.min(MOST_CPU_REPLICAS)],
-            _ => self.devices.clone(),
-        };
-        let replica = |&device: &Device| Replica {
-            config,
-            device,
-            precision: self.recipe.precision.unwrap_or(device.fastest_precision()),
-            value_weight: self.recipe.value_weight,
-            threads: if matches!(device, Device::Cpu(_)) { (self.threads / devices.len()).max(1) } else { 1 },
-        };
-        devices.iter().map(replica).collect()
     }
 
     fn checkpoint(
@@ -196,46 +172,15 @@ impl Run {
     }
 }
 
-fn shared(lessons: Vec<Lesson>) -> Vec<Arc<Lesson>> {
-    lessons.into_iter().map(Arc::new).collect()
-}
-
-/// Gives each replica its lesson. Gradients are of the mean over all positions, however they were dealt.
-fn compute(
-    replicas: &[Handle],
-    optimiser: &AdamW,
-    lessons: &[Arc<Lesson>],
-    learn: bool,
-) -> Result<(Vec<Sums>, usize), TrainError> {
-    let positions: usize = lessons.iter().map(|lesson| lesson.positions()).sum();
-    for (replica, lesson) in replicas.iter().zip(lessons) {
-        let task = Task {
-            weights: optimiser.weights.shallow_clone(),
-            lesson: lesson.clone(),
-            scale: learn.then(|| 1.0 / positions as f64),
-        };
-        replica.tasks.send(task).expect("a replica outlives its handle");
-    }
-    let results = replicas[..lessons.len()]
-        .iter()
-        .map(|replica| replica.results.recv().expect("a replica answers every task"));
-    Ok((results.collect::<Result<_, _>>()?, positions))
-}
-
 /// The loss and the accuracy, if any games are held out.
 fn validate(
-    replicas: &[Handle],
+    crew: &Crew,
     optimiser: &AdamW,
-    held_out: &[Vec<Arc<Lesson>>],
+    held_out: &[Arc<Lesson>],
 ) -> Result<Option<(f64, f64)>, TrainError> {
-    let (mut loss, mut correct, mut all) = (0.0, 0.0, 0.0);
-    for lessons in held_out {
-        let (sums, positions) = compute(replicas, optimiser, lessons, false)?;
-        loss += sums.iter().map(|sums| sums.move_loss).sum::<f64>();
-        correct += sums.iter().map(|sums| sums.correct).sum::<f64>();
-        all += positions as f64;
-    }
-    Ok((all > 0.0).then(|| (loss / all, correct / all)))
+    let totals = crew.work(&optimiser.weights, held_out, false)?;
+    let positions = totals.positions as f64;
+    Ok((positions > 0.0).then(|| (totals.move_loss / positions, totals.correct / positions)))
 }
 
 /// By default glibc gives each large tensor back to the system, and every step faults its pages in again.

@@ -3,15 +3,16 @@
 //! A token is the sum of some rows of the embedding. A move's logit is the sum of some outputs of the head.
 //! A family only says which rows.
 
+mod coordinates;
 mod sighted;
-mod threats;
+mod words;
 
-use herd_rules::{Board, Game, Move};
+pub(crate) use coordinates::HEADS as COORDINATE_HEADS;
+use herd_rules::{Board, Game, Move, Side};
+pub use sighted::VALUE_OUTPUTS;
 
+use self::{coordinates::Coordinates, words::Lexicon};
 use crate::{Config, ConfigError, Family, Vocabulary};
-
-/// The head's first outputs are the logits of a loss, a draw and a win for the side to move.
-pub const VALUE_OUTPUTS: usize = 3;
 
 /// A list of short lists of row numbers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -64,33 +65,123 @@ impl Bags {
 pub trait Encoder: Send {
     fn board(&self) -> &Board;
     fn advance(&mut self, legal: Move);
-    /// Adds the token for the present position.
-    fn push_token(&self, tokens: &mut Bags);
+    /// Adds what brings the model to the present position: one token if it opens a window, and otherwise
+    /// those of the last move.
+    fn push_tokens(&self, opens_window: bool, tokens: &mut Bags);
     /// Adds a bag for each of these moves. All such bags are equally long.
     fn push_choices(&self, legal: &[Move], choices: &mut Bags);
 }
 
 impl Family {
-    pub(crate) fn vocabulary(self, game: Game) -> Result<Vocabulary, ConfigError> {
-        match (self, game) {
-            (Family::Sighted, Game::Xiangqi) => Ok(sighted::VOCABULARY),
-            (family, game) => Err(ConfigError::Game { family, game }),
-        }
+    /// `tokens` is for a family that has a token a move. With none, it gets its usual ones.
+    pub(crate) fn vocabulary(self, game: Game, mut tokens: Vec<String>) -> Result<Vocabulary, ConfigError> {
+        let (inputs, outputs) = match (self, game) {
+            (Family::Sighted, _) => sighted::sizes(game),
+            (Family::Elephantformer, Game::Chess) => return Err(ConfigError::Game { family: self, game }),
+            (Family::Elephantformer, Game::Xiangqi) => {
+                let outputs: usize = COORDINATE_HEADS.iter().sum();
+                (coordinates::SPECIAL_TOKENS + outputs, outputs)
+            }
+            (Family::ChessLlama | Family::Chessgpt, _) => {
+                if tokens.is_empty() {
+                    tokens = words::usual_tokens(self, game);
+                }
+                Lexicon::new(self, game, &tokens)?;
+                (tokens.len(), tokens.len())
+            }
+        };
+        Ok(Vocabulary { inputs, outputs, tokens })
     }
+
+    pub(crate) fn has_token_a_move(self) -> bool {
+        matches!(self, Family::ChessLlama | Family::Chessgpt)
+    }
+
+    /// The others see only moves, so their games must begin at the usual start.
+    pub fn sees_the_board(self) -> bool {
+        self == Family::Sighted
+    }
+
+    /// Whether its prompt says who is to win, so that each side needs a sequence of its own.
+    pub fn is_told_the_winner(self) -> bool {
+        self == Family::ChessLlama
+    }
+}
+
+/// A configuration's way of reading games, made ready for use.
+#[derive(Clone)]
+pub struct Encoding {
+    pub family: Family,
+    pub game: Game,
+    context: usize,
+    outputs: usize,
+    lexicon: Option<Lexicon>,
 }
 
 impl Config {
-    pub fn encoder(&self, start: &Board) -> Result<Box<dyn Encoder>, ConfigError> {
-        match (self.family, start) {
-            (Family::Sighted, Board::Xiangqi(_)) => Ok(Box::new(sighted::Sighted::new(start.clone()))),
-            (family, _) => Err(ConfigError::Game { family, game: start.game() }),
-        }
+    pub fn encoding(&self) -> Encoding {
+        let (family, game, tokens) = (self.family, self.game, &self.vocabulary.tokens);
+        let lexicon = family
+            .has_token_a_move()
+            .then(|| Lexicon::new(family, game, tokens).expect("a configuration is checked"));
+        Encoding { family, game, context: self.shape.context, outputs: self.vocabulary.outputs, lexicon }
     }
 }
 
-/// The first ply that the model sees when it moves at `ply`. A game that outgrows the context keeps its
-/// newer half, so the cache is refilled once every half context.
-pub fn window_start(ply: usize, context: usize) -> usize {
-    let half = context / 2;
-    ply.checked_sub(context).map_or(0, |beyond| (beyond / half + 1) * half)
+impl Encoding {
+    pub fn check_start(&self, start: &Board) -> Result<(), ConfigError> {
+        if start.game() != self.game {
+            return Err(ConfigError::Game { family: self.family, game: start.game() });
+        }
+        if self.family.sees_the_board() || start.is_start() {
+            Ok(())
+        } else {
+            Err(ConfigError::Start(self.family))
+        }
+    }
+
+    /// The start must pass [`Encoding::check_start`].
+    pub fn encoder(&self, start: Board, winner: Side) -> Box<dyn Encoder> {
+        match (&self.lexicon, self.family) {
+            (Some(lexicon), _) => lexicon.encoder(start, winner),
+            (None, Family::Elephantformer) => Box::new(Coordinates { board: start, last: None }),
+            (None, _) => sighted::encoder(start),
+        }
+    }
+
+    fn tokens_per_ply(&self) -> usize {
+        if self.family == Family::Elephantformer { COORDINATE_HEADS.len() } else { 1 }
+    }
+
+    /// Of a window that holds this many positions, one or more.
+    pub fn tokens_for(&self, positions: usize) -> usize {
+        1 + (positions - 1) * self.tokens_per_ply()
+    }
+
+    /// How many positions fit in the context.
+    pub fn window(&self) -> usize {
+        self.context / self.tokens_per_ply()
+    }
+
+    /// The first ply that the model sees when it moves at `ply`. A game that outgrows the context keeps its
+    /// newer half, so the cache is refilled once every half context. It is always even.
+    pub fn window_start(&self, ply: usize) -> usize {
+        let half = self.window() / 2;
+        ply.checked_sub(self.window()).map_or(0, |beyond| (beyond / half + 1) * half)
+    }
+
+    /// The sizes of the softmaxes that its outputs fall into, with no legal filter; a move picks an output of
+    /// each. Empty for a family that scores only legal moves, and has a value head.
+    pub fn softmaxes(&self) -> Vec<usize> {
+        match self.family {
+            Family::Sighted => Vec::new(),
+            Family::Elephantformer => COORDINATE_HEADS.into(),
+            Family::ChessLlama | Family::Chessgpt => vec![self.outputs],
+        }
+    }
+
+    /// The output that says that the game is over, if the family learns one.
+    pub fn end_output(&self) -> Option<u16> {
+        self.lexicon.as_ref()?.end
+    }
 }

@@ -58,7 +58,7 @@ pub async fn demo(args: DemoArgs, common: &Common) -> Result<ExitCode> {
     let mut training: TrainArgs =
         parse_alone(&["-", "--name", &name, "--minutes", &args.minutes.to_string(), "--checkpoints", "6"])?;
     training.data = if args.data.is_empty() { vec![own_games.path().into()] } else { args.data.clone() };
-    let run = training.run(common.game.unwrap_or_default())?;
+    let run = training.run()?;
 
     if args.data.is_empty() {
         output::note(format!("playing {} games of {TEACHER} against itself, to train on", args.games));

@@ -6,6 +6,8 @@ mod demo;
 mod jobs;
 mod matches;
 mod models;
+#[cfg(feature = "models")]
+mod predict;
 mod rules;
 #[cfg(feature = "models")]
 mod score;
@@ -14,6 +16,8 @@ mod servers;
 mod stats;
 #[cfg(feature = "models")]
 mod train;
+#[cfg(feature = "models")]
+mod uci;
 mod worker;
 
 use std::{fmt::Display, path::PathBuf, process::ExitCode, str::FromStr};
@@ -80,7 +84,10 @@ pub enum Command {
     Score(score::ScoreArgs),
     /// Show a model's probability for each legal move.
     #[cfg(feature = "models")]
-    Predict(score::PredictArgs),
+    Predict(predict::PredictArgs),
+    /// Run a model as a UCI engine.
+    #[cfg(feature = "models")]
+    Uci(uci::UciArgs),
     /// Rewrite game files in another notation.
     Convert(convert::ConvertArgs),
     /// Give the referee's verdict on a game.
@@ -122,7 +129,9 @@ impl Command {
             #[cfg(feature = "models")]
             Command::Score(args) => score::score(args, common).await,
             #[cfg(feature = "models")]
-            Command::Predict(args) => score::predict(args, common).await,
+            Command::Predict(args) => predict::predict(args, common).await,
+            #[cfg(feature = "models")]
+            Command::Uci(args) => uci::uci(args, common).await,
             Command::Convert(args) => convert::convert(args, common),
             Command::Judge(args) => rules::judge(args, common),
             Command::Perft(args) => rules::perft(args, common),

@@ -22,13 +22,14 @@ pub struct ModelsArgs {
 
 #[derive(clap::Subcommand)]
 enum ModelAction {
-    /// Publish a checkpoint's folder under a new name.
+    /// Publish a checkpoint under a new name.
     Import {
-        path: PathBuf,
+        /// A folder of Herd's or Hugging Face's, a Lightning .ckpt, or hf:OWNER/NAME.
+        path: String,
         #[arg(long)]
         name: String,
     },
-    /// Write a checkpoint as a folder with config.json and model.safetensors.
+    /// Write a checkpoint as a folder with config.json and model.safetensors; a Llama as `transformers` has it.
     Export { model: String, dir: PathBuf },
     /// Point a tag at a checkpoint.
     Tag { model: String, tag: String },
@@ -47,7 +48,7 @@ pub async fn models(args: ModelsArgs, common: &Common) -> Result<ExitCode> {
             list(&rpc!(cluster.client, list_models, Empty {}).await?.models, common)
         }
         Some(ModelAction::Import { path, name }) => {
-            let (checkpoint, cluster) = (models::load_folder(&path)?, Cluster::connect(common).await?);
+            let (checkpoint, cluster) = (models::load_outside(&path)?, Cluster::connect(common).await?);
             let publisher = Publisher::claim(&cluster.client, &name).await?;
             let published = publisher.publish(&checkpoint, Vec::new()).await;
             publisher.release().await;

@@ -9,14 +9,14 @@ use serde_json::json;
 use super::Common;
 use crate::output;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct GameArgs {
     /// Where the game starts [default: the usual start].
     #[arg(long)]
-    fen: Option<String>,
+    pub fen: Option<String>,
     /// The moves so far, such as "h2e2 h9g7".
     #[arg(long, default_value = "")]
-    moves: String,
+    pub moves: String,
 }
 
 fn start(game: Game, fen: Option<&str>) -> Result<Board> {

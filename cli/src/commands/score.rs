@@ -1,49 +1,21 @@
-//! `herd score` and `herd predict`. They run the model in this process, in f32 unless told otherwise.
+//! `herd score`: how well a model foresees the moves of recorded games.
 
 use std::{num::NonZeroU16, path::PathBuf, process::ExitCode, sync::Mutex};
 
 use anyhow::{Result, bail};
-use herd_checkpoint::Precision;
-use herd_model::{Model, Session, softmax};
+use herd_model::{Question, Session};
+use herd_players::most_probable;
 use herd_records::Record;
 use herd_rules::{MoveList, Position};
 use serde_json::{Value, json};
 
-use super::{
-    Common,
-    rules::GameArgs,
-    worker::{device_name, threads_or_cores},
-};
-use crate::{
-    games::Games,
-    models,
-    output::{self, percent, table},
-};
+use super::{Common, predict::ModelArgs, worker::threads_or_cores};
+use crate::{games::Games, output};
 
 /// Positions that a thread scores in one step.
 const STEP_POSITIONS: usize = 256;
-
-#[derive(clap::Args)]
-struct ModelArgs {
-    /// NAME, NAME@TAG or a checkpoint's folder.
-    model: String,
-    /// auto, cpu or cuda:N.
-    #[arg(long, env = "HERD_DEVICE", default_value = "auto", value_parser = device_name)]
-    device: String,
-    /// f32 or bf16.
-    #[arg(long, default_value = "f32")]
-    precision: Precision,
-}
-
-impl ModelArgs {
-    async fn load(&self, common: &Common) -> Result<Model> {
-        let (device, checkpoint) = (self.device.parse()?, models::fetch(common, &self.model).await?);
-        if let Some(asked) = common.game.filter(|&asked| asked != checkpoint.config().game) {
-            bail!("{} plays {}, not {asked}", self.model, checkpoint.config().game);
-        }
-        Ok(Model::load(&checkpoint, device, self.precision)?)
-    }
-}
+/// Each with the ply at which it ends.
+const PHASES: [(&str, usize); 3] = [("opening", 20), ("middlegame", 80), ("endgame", usize::MAX)];
 
 #[derive(clap::Args)]
 pub struct ScoreArgs {
@@ -57,14 +29,53 @@ pub struct ScoreArgs {
     threads: Option<NonZeroU16>,
 }
 
-#[derive(Default)]
+/// Over the positions of one phase. The raw ones have no legal filter.
+#[derive(Clone, Copy, Default)]
 struct Sums {
-    positions: u64,
-    correct: u64,
+    positions: f64,
+    correct: f64,
+    in_top_five: f64,
     loss: f64,
+    raw_correct: f64,
+    raw_legal: f64,
+    raw_loss: f64,
 }
 
-fn score_game(session: &mut Session, record: &Record, sums: &mut Sums) -> Result<()> {
+fn cross_entropy(logits: &[f32], target: usize) -> f64 {
+    let largest = logits[most_probable(logits)];
+    let total: f64 = logits.iter().map(|logit| f64::from((logit - largest).exp())).sum();
+    total.ln() - f64::from(logits[target] - largest)
+}
+
+impl Sums {
+    fn add(&mut self, session: &Session, softmaxes: &[usize], question: Question, played: usize) {
+        let (answer, count) = (session.answer(question), |holds: bool| f64::from(u8::from(holds)));
+        self.positions += 1.0;
+        self.correct += count(most_probable(answer.logits) == played);
+        self.in_top_five +=
+            count(answer.logits.iter().filter(|&&logit| logit > answer.logits[played]).count() < 5);
+        self.loss += cross_entropy(answer.logits, played);
+
+        let (mut first, mut raw_choice) = (0, Vec::new());
+        for (size, &target) in softmaxes.iter().zip(session.outputs_of(question, played)) {
+            let logits = &answer.outputs[first..first + size];
+            self.raw_loss += cross_entropy(logits, usize::from(target) - first);
+            raw_choice.push((first + most_probable(logits)) as u16);
+            first += size;
+        }
+        let legal_choice =
+            (0..answer.logits.len()).find(|&legal| session.outputs_of(question, legal) == raw_choice);
+        self.raw_correct += count(legal_choice == Some(played));
+        self.raw_legal += count(legal_choice.is_some());
+    }
+}
+
+fn score_game(
+    session: &mut Session,
+    softmaxes: &[usize],
+    record: &Record,
+    phases: &mut [Sums; 3],
+) -> Result<()> {
     let (mut sequence, mut board, mut legal) =
         (session.begin(&record.start)?, record.start.clone(), MoveList::new());
     for first in (0..record.moves.len()).step_by(STEP_POSITIONS) {
@@ -72,16 +83,15 @@ fn score_game(session: &mut Session, record: &Record, sums: &mut Sums) -> Result
         for (ply, &played) in record.moves.iter().enumerate().skip(first).take(STEP_POSITIONS) {
             board.legal_moves(&mut legal);
             let target = legal.iter().position(|&choice| choice == played).expect("recorded moves are legal");
-            asked.push((session.ask(&mut sequence, &record.moves[..ply], &legal), target));
+            let game_ply = 2 * (board.move_number() as usize - 1) + board.side_to_move() as usize;
+            let phase = PHASES.partition_point(|&(_, end)| end <= game_ply);
+            asked.push((phase, session.ask(&mut sequence, &record.moves[..ply], &legal), target));
             board.play_unchecked(played);
         }
         session.step()?;
-        for (question, target) in asked {
-            let logits = session.answer(question).logits;
-            sums.positions += 1;
-            sums.correct += u64::from(herd_players::most_probable(logits) == target);
-            sums.loss -= softmax(logits)[target].max(f64::MIN_POSITIVE).ln();
-        }
+        asked
+            .into_iter()
+            .for_each(|(phase, question, target)| phases[phase].add(session, softmaxes, question, target));
     }
     session.end(sequence);
     Ok(())
@@ -89,15 +99,21 @@ fn score_game(session: &mut Session, record: &Record, sums: &mut Sums) -> Result
 
 pub async fn score(args: ScoreArgs, common: &Common) -> Result<ExitCode> {
     let model = args.model.load(common).await?;
-    let games = Mutex::new(Games::open(&args.data, model.config().game));
-    let next_game = || games.lock().expect("reading does not panic").next();
-    let score_some = || {
-        let (mut session, mut sums) = (model.session()?, Sums::default());
-        std::iter::from_fn(next_game)
-            .try_for_each(|record| score_game(&mut session, &record?, &mut sums))
-            .map(|()| sums)
+    let (games, softmaxes) =
+        (Mutex::new(Games::open(&args.data, Some(model.config().game))), model.encoding().softmaxes());
+    let next_game = || {
+        games
+            .lock()
+            .expect("reading does not panic")
+            .next_where(|record| Games::start_suits(model.config().family, record))
     };
-    let shares: Vec<Sums> = std::thread::scope(|scope| {
+    let score_some = || {
+        let (mut session, mut phases) = (model.inspecting_session()?, [Sums::default(); 3]);
+        std::iter::from_fn(next_game)
+            .try_for_each(|record| score_game(&mut session, &softmaxes, &record?, &mut phases))
+            .map(|()| phases)
+    };
+    let shares: Vec<[Sums; 3]> = std::thread::scope(|scope| {
         let threads: Vec<_> = (0..threads_or_cores(args.threads)).map(|_| scope.spawn(score_some)).collect();
         threads
             .into_iter()
@@ -106,55 +122,41 @@ pub async fn score(args: ScoreArgs, common: &Common) -> Result<ExitCode> {
     })?;
     let games = games.into_inner().expect("reading does not panic");
     output::note(games.summary());
-    let positions: u64 = shares.iter().map(|sums| sums.positions).sum();
-    if positions == 0 {
-        bail!("none of the games has a move to score");
+    let total = |field: fn(&Sums) -> f64| shares.iter().flatten().map(field).sum::<f64>();
+    let positions = total(|sums| sums.positions);
+    if positions == 0.0 {
+        bail!("none of the games has a move that this model can score");
     }
-    let accuracy = shares.iter().map(|sums| sums.correct).sum::<u64>() as f64 / positions as f64;
-    let perplexity = (shares.iter().map(|sums| sums.loss).sum::<f64>() / positions as f64).exp();
-    // The sighted family scores legal moves only, so it has no unfiltered output to measure.
+    let (mean, is_raw) = (|field| total(field) / positions, !softmaxes.is_empty());
+    let in_phase = |phase: usize| {
+        let (correct, all) = shares.iter().fold((0.0, 0.0), |(correct, all), sums| {
+            (correct + sums[phase].correct, all + sums[phase].positions)
+        });
+        (all > 0.0).then(|| correct / all)
+    };
+    let measures = [
+        ("accuracy", Some(mean(|sums| sums.correct))),
+        ("top5_accuracy", Some(mean(|sums| sums.in_top_five))),
+        ("perplexity", Some(mean(|sums| sums.loss).exp())),
+        ("raw_accuracy", is_raw.then(|| mean(|sums| sums.raw_correct))),
+        ("raw_perplexity", is_raw.then(|| mean(|sums| sums.raw_loss).exp())),
+        ("legal_rate", is_raw.then(|| mean(|sums| sums.raw_legal))),
+    ];
+    let phases = || PHASES.iter().enumerate().map(|(phase, &(name, _))| (name, in_phase(phase)));
     let json = || {
-        json!({
-            "games": games.read, "positions": positions, "accuracy": accuracy, "perplexity": perplexity,
-            "raw_accuracy": null, "raw_perplexity": null, "legal_rate": null,
-        })
+        let counts = json!({ "games": games.read, "positions": positions as u64 });
+        crate::report::merged([
+            counts,
+            Value::from_iter(measures),
+            json!({ "accuracy_by_phase": Value::from_iter(phases()) }),
+        ])
     };
     common.print(json, || {
-        format!("Positions   {positions}\nAccuracy    {accuracy:.4}\nPerplexity  {perplexity:.3}")
+        let named = measures
+            .iter()
+            .map(|&(name, value)| (name.to_owned(), value))
+            .chain(phases().map(|(name, value)| (format!("{name} accuracy"), value)));
+        let rows = named.filter_map(|(name, value)| Some(vec![name, format!("{:.4}", value?)]));
+        output::table(&["positions", &format!(">{positions}")], rows)
     })
-}
-
-#[derive(clap::Args)]
-pub struct PredictArgs {
-    #[command(flatten)]
-    model: ModelArgs,
-    #[command(flatten)]
-    position: GameArgs,
-}
-
-pub async fn predict(args: PredictArgs, common: &Common) -> Result<ExitCode> {
-    let model = args.model.load(common).await?;
-    let game = args.position.replay(model.config().game, |_| {})?;
-    if game.legal_moves().is_empty() {
-        bail!(
-            "there is no move to predict: the game has ended in {}",
-            game.board().verdict_without_moves().ending
-        );
-    }
-    let mut session = model.session()?;
-    let question = session.ask(&mut session.begin(game.start())?, game.moves(), game.legal_moves());
-    session.step()?;
-    let answer = session.answer(question);
-    let mut moves: Vec<(String, f64)> =
-        game.legal_moves().iter().map(ToString::to_string).zip(softmax(answer.logits)).collect();
-    moves.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let value = softmax(answer.value_logits);
-    common.print(
-        || json!({ "probabilities": Value::from_iter(moves.clone()), "win": value[2], "draw": value[1], "loss": value[0] }),
-        || {
-            let rows = moves.iter().map(|(name, probability)| vec![name.clone(), format!("{probability:.4}")]);
-            let [loss, draw, win] = [0, 1, 2].map(|outcome| percent(value[outcome]));
-            format!("{}\n\nFor the side to move: win {win}, draw {draw}, loss {loss}", table(&["Move", ">Probability"], rows))
-        },
-    )
 }

@@ -40,8 +40,7 @@ pub struct TrainArgs {
     /// The model's name, which must be new.
     #[arg(long)]
     name: String,
-    /// sighted-tiny, sighted-small or sighted-base [default: sighted-tiny].
-    #[arg(long, value_parser = Preset::named)]
+    #[arg(long, value_parser = Preset::named, help = format!("One of {} [default: the first]", Preset::names()))]
     preset: Option<Preset>,
     /// A preset with changes, as TOML.
     #[arg(long, value_name = "FILE", conflicts_with = "preset")]
@@ -77,7 +76,7 @@ pub fn positive(text: &str) -> Result<f64, String> {
 }
 
 pub async fn train(args: TrainArgs, common: &Common) -> Result<ExitCode> {
-    let run = args.run(common.game.unwrap_or_default())?;
+    let run = args.run()?;
     let cluster = Cluster::connect(common).await?;
     let (summary, model) = args.publish_run(run, &cluster.client, common, |_, _| {}).await?;
     let (at, accuracy) = (summary.progress, summary.validation_accuracy);
@@ -108,8 +107,10 @@ fn validation(model: &ModelInfo, accuracy: Option<f64>) -> String {
 
 impl TrainArgs {
     /// Everything that can be checked before any data is read.
-    pub fn run(&self, game: Game) -> Result<Run> {
-        let read = |path: &Path| Ok::<_, anyhow::Error>(Recipe::from_toml(&fs::read_to_string(path)?)?);
+    pub fn run(&self) -> Result<Run> {
+        let read = |path: &Path| {
+            Ok::<_, anyhow::Error>(Recipe::from_toml(&encoding_rs::UTF_8.decode(&fs::read(path)?).0)?)
+        };
         let recipe = match &self.config {
             Some(path) => read(path).with_context(|| path.display().to_string())?,
             None => self.preset.unwrap_or(Preset::ALL[0]).into(),
@@ -120,7 +121,6 @@ impl TrainArgs {
         let file_name =
             |path: &PathBuf| path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned();
         Ok(Run {
-            config: Config::new(game, recipe.family, recipe.shape)?,
             recipe,
             budget,
             devices: self.devices.iter().map(|device| device.parse()).collect::<Result<_, _>>()?,
@@ -152,14 +152,20 @@ impl TrainArgs {
         common: &Common,
         mut on_publish: impl FnMut(&ModelInfo, Option<f64>),
     ) -> Result<(Summary, ModelInfo)> {
-        let (files, game) = (self.data.clone(), run.config.game);
-        let corpus = tokio::select! {
-            corpus = tokio::task::spawn_blocking(move || read_corpus(&files, game)) => corpus??,
+        let (files, game, recipe) = (self.data.clone(), common.game, run.recipe.clone());
+        let (config, corpus) = tokio::select! {
+            corpus = tokio::task::spawn_blocking(move || read_corpus(&files, game, &recipe)) => corpus??,
             _ = signals::stop() => bail!("stopped before training began"),
         };
         let devices: Vec<String> =
             run.devices.iter().map(|device| device.describe()).collect::<Result<_, _>>()?;
-        output::note(format!("training {} parameters on {}", run.config.parameters(), devices.join(" and ")));
+        output::note(format!(
+            "training {} for {}, {} parameters, on {}",
+            config.family,
+            config.game,
+            config.parameters(),
+            devices.join(" and ")
+        ));
 
         let (stop, (sender, mut snapshots)) =
             (Arc::new(AtomicBool::new(false)), mpsc::unbounded_channel::<Snapshot>());
@@ -179,7 +185,7 @@ impl TrainArgs {
                 );
                 bar.show(at.share, at.seconds * (1.0 - at.share) / at.share, message);
             };
-            run.train(corpus, &stop, show, |snapshot| drop(sender.send(snapshot)))
+            run.train(&config, corpus, &stop, show, |snapshot| drop(sender.send(snapshot)))
         });
 
         let (mut last, mut best_loss) = (None, f64::INFINITY);
@@ -222,9 +228,14 @@ impl TrainArgs {
     }
 }
 
-fn read_corpus(files: &[PathBuf], game: Game) -> Result<Corpus> {
+/// With no game given, the model is for that of the data.
+fn read_corpus(files: &[PathBuf], game: Option<Game>, recipe: &Recipe) -> Result<(Config, Corpus)> {
     let (mut games, mut corpus) = (Games::open(files, game), Corpus::default());
-    games.try_for_each(|record| record.map(|record| corpus.add(record)))?;
+    while let Some(record) = games
+        .next_where(|record| Games::start_suits(recipe.family, record).and_then(|()| recipe.admits(record)))
+    {
+        corpus.add(record?);
+    }
     let lengths = corpus.lengths();
     let empty = games.read - corpus.duplicates() - lengths.len();
     output::note(format!("{}, {} duplicates, {empty} with no moves", games.summary(), corpus.duplicates()));
@@ -235,5 +246,5 @@ fn read_corpus(files: &[PathBuf], game: Game) -> Result<Corpus> {
             "{positions} positions; plies a game: least {least}, 10% {low}, median {median}, 90% {high}, most {most}"
         ));
     }
-    Ok(corpus)
+    Ok((Config::new(games.game.unwrap_or_default(), recipe.family, recipe.shape)?, corpus))
 }

@@ -253,8 +253,8 @@ pub fn moves_of(games: &[Record]) -> Vec<&[herd_rules::Move]> {
     games.iter().map(|game| game.moves.as_slice()).collect()
 }
 
-/// Real games, where they have been laid beside the checkout.
-pub fn real_data(name: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data").join(name);
+/// Real games and reference checkpoints, where they have been laid beside the checkout.
+pub fn shared(name: &str) -> Option<PathBuf> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared").join(name);
     File::open(&path).ok().map(|_| path)
 }

@@ -3,6 +3,8 @@
 mod cluster;
 mod embedded;
 mod engines;
+#[cfg(feature = "models")]
+mod families;
 mod files;
 mod harness;
 #[cfg(feature = "models")]

@@ -30,11 +30,17 @@ impl<S: Simd> Cache<S> {
     const STRIP_LINES: usize = PAGE / S::Element::PER_WORD;
 
     pub fn new(simd: S, shape: Shape) -> Cache<S> {
-        let key_lines = shape.head_width() / S::Element::PER_WORD;
-        let head_lines = key_lines + shape.head_width().div_ceil(LANES) * Self::STRIP_LINES;
+        let head_lines =
+            Self::key_lines(shape.head_width()) + shape.head_width().div_ceil(LANES) * Self::STRIP_LINES;
         let (scores, weights) =
             (vec![[0.0; PAGE]; shape.context / PAGE], vec![Line::zeroed(); shape.context / PAGE]);
         Cache { simd, shape, pages: Vec::new(), head_lines, scores, weights }
+    }
+
+    /// Filled up with zeros to whole fours.
+    #[inline(always)]
+    fn key_lines(head_width: usize) -> usize {
+        (head_width / S::Element::PER_WORD).next_multiple_of(4)
     }
 
     pub fn grow_to(&mut self, pages: usize) {
@@ -59,15 +65,15 @@ impl<S: Simd> Cache<S> {
     #[allow(clippy::needless_range_loop)]
     pub fn store(&mut self, page: u32, place: usize, position: usize, key: &[f32], value: &[f32]) {
         let (slot, per_word) = (position % PAGE, S::Element::PER_WORD);
-        let (keys, values) = self.pages[page as usize][place..].split_at_mut(key.len() / per_word);
+        let (keys, values) = self.pages[page as usize][place..].split_at_mut(Self::key_lines(key.len()));
         let words = Self::words(key);
         for word in 0..keys.len() {
             keys[word].0[slot] = words[word];
         }
-        for (eighth, value) in value.as_chunks::<8>().0.iter().enumerate() {
+        for (eighth, value) in value.chunks(8).enumerate() {
             let line = &mut values[eighth / 2 * Self::STRIP_LINES + slot / per_word];
             let words = &mut line.0.as_chunks_mut::<8>().0[eighth % 2];
-            for lane in 0..8 {
+            for lane in 0..value.len() {
                 words[lane] = S::Element::put(words[lane], slot % per_word, value[lane]);
             }
         }
@@ -90,7 +96,7 @@ impl<S: Simd> Cache<S> {
         query: &[f32],
         output: &mut [S::Element],
     ) {
-        let (simd, key_lines) = (self.simd, query.len() / S::Element::PER_WORD);
+        let (simd, key_lines) = (self.simd, Self::key_lines(query.len()));
         let words = Self::words(query);
         let mut largest = [f32::MIN; PAGE];
         for (index, (&page, scores)) in pages.iter().zip(&mut self.scores).enumerate() {
@@ -133,9 +139,7 @@ impl<S: Simd> Cache<S> {
                 rows::add(&mut mixed, &simd.floats(sum));
             }
             let mixed = mixed.map(|value| S::Element::narrow(value * share));
-            for (output, mixed) in output.as_chunks_mut::<8>().0.iter_mut().zip(mixed.as_chunks::<8>().0) {
-                *output = *mixed;
-            }
+            output.copy_from_slice(&mixed[..output.len()]);
         }
     }
 }

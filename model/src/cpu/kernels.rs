@@ -34,12 +34,7 @@ impl CpuPart {
                 })
             }
         };
-        CpuPart {
-            weight,
-            bias: part.bias_name().map(|name| checkpoint.tensor(&name).to_vec()),
-            rows: part.rows,
-            columns,
-        }
+        CpuPart { weight, bias: checkpoint.bias(part), rows: part.rows, columns }
     }
 
     #[inline(always)]

@@ -29,10 +29,10 @@ __device__ inline float warp_sum(float value) {
   return value;
 }
 
-// A page is [layer][key or value][head][position][dimension].
+// A page is [layer][key or value][head][position][dimension], with dimensions filled up to whole eights.
 __device__ inline Element* cached(const u64* pages, u64 layer, int is_value, unsigned head, unsigned position) {
   Element* page = (Element*)pages[position / PAGE];
-  return page + (((layer * 2 + is_value) * KV_HEADS + head) * PAGE + position % PAGE) * HEAD_WIDTH;
+  return page + (((layer * 2 + is_value) * KV_HEADS + head) * PAGE + position % PAGE) * ((HEAD_WIDTH + 7) / 8 * 8);
 }
 
 // An item is 32 columns of a token.
@@ -116,7 +116,7 @@ extern "C" __global__ void attend(u64 items, const float* product, Element* oper
   const u64* pages = all_pages + page_starts[token];
   float query[8], mixed[8] = {}, largest = -1e30f, total = 0.f;
   for (int at = 0; at < 8; at++)
-    query[at] = working ? product[(u64)token * QKV_WIDTH + head * HEAD_WIDTH + first + at] * rsqrtf(HEAD_WIDTH) : 0.f;
+    query[at] = first + at < HEAD_WIDTH ? product[(u64)token * QKV_WIDTH + head * HEAD_WIDTH + first + at] * rsqrtf(HEAD_WIDTH) : 0.f;
 
 #pragma unroll 4
   for (unsigned base = 0; base <= last; base += 32 / TEAM) {
@@ -137,11 +137,8 @@ extern "C" __global__ void attend(u64 items, const float* product, Element* oper
     largest = risen, total = total * fade + __shfl_xor_sync(ALL_LANES, total * fade, offset);
     for (int at = 0; at < 8; at++) mixed[at] = mixed[at] * fade + __shfl_xor_sync(ALL_LANES, mixed[at] * fade, offset);
   }
-  if (team == 0 && working) {
-    Eight output;
-    for (int at = 0; at < 8; at++) output.at[at] = narrow(mixed[at] / total);
-    *(Eight*)(operand + (u64)item * HEAD_WIDTH + first) = output;
-  }
+  for (int at = 0; at < 8; at++)
+    if (team == 0 && first + at < HEAD_WIDTH) operand[(u64)item * HEAD_WIDTH + first + at] = narrow(mixed[at] / total);
 }
 
 // An item is 32 values of the operand.

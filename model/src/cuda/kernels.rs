@@ -43,8 +43,7 @@ impl CudaPart {
                 &values.iter().copied().map(half::bf16::from_f32).collect::<Vec<_>>(),
             )?,
         };
-        let bias =
-            part.bias_name().map(|name| Memory::holding(stream, checkpoint.tensor(&name))).transpose()?;
+        let bias = checkpoint.bias(part).map(|bias| Memory::holding(stream, &bias)).transpose()?;
         Ok(CudaPart { weight, bias: bias.unwrap_or_default(), rows: part.rows, columns: part.columns })
     }
 }
@@ -119,7 +118,8 @@ impl CudaKernels {
     }
 
     fn grow_cache(&mut self, pages: usize) -> Done {
-        let page_bytes = self.shape.layers * 2 * self.shape.kv_width() * PAGE * self.precision.bytes();
+        let slots = self.shape.layers * 2 * self.shape.kv_heads() * PAGE;
+        let page_bytes = slots * self.shape.head_width().next_multiple_of(8) * self.precision.bytes();
         while self.page_addresses.len() < pages {
             let (mut slab, count) = (Memory::default(), SLAB_BYTES.div_ceil(page_bytes));
             slab.allocate(&self.queue, count * page_bytes)?;

@@ -71,7 +71,7 @@ fn source(shape: &Shape, precision: Precision) -> String {
         ("KV_HEADS", shape.kv_heads()),
         ("HEAD_WIDTH", shape.head_width()),
         ("INNER_WIDTH", shape.feed_forward_width),
-        ("TEAM", (shape.head_width() / 8).next_power_of_two()),
+        ("TEAM", shape.head_width().div_ceil(8).next_power_of_two()),
         ("SCORERS", SCORERS),
         ("BF16", (precision == Precision::Bf16).into()),
         ("LAYER_NORM", (shape.norm == Norm::Layer).into()),

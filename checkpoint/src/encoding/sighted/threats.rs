@@ -1,4 +1,4 @@
-//! What attacks and defends what, ignoring pins: cheap enough to work out after every legal move.
+//! What attacks and defends what in xiangqi, ignoring pins: cheap enough to work out after every legal move.
 
 use herd_rules::{
     Side,
@@ -103,12 +103,6 @@ pub(super) struct Threats<'a> {
     reach: [Reach; 2],
 }
 
-/// How many values [`Threats::safety`] takes.
-pub(super) const SAFETIES: usize = 5;
-/// Safeties from this one up mean that the piece is attacked.
-pub(super) const ATTACKED: usize = 2;
-/// Safeties from this one up mean that taking the piece would gain material.
-pub(super) const HANGING: usize = 3;
 /// How many values [`best_piece`] takes.
 pub(super) const BEST_PIECES: usize = 7;
 
@@ -145,13 +139,14 @@ impl<'a> Threats<'a> {
         self.board.of_side(side) & ((self.reach(!side) - self.reach(side)) | self.outvalued(side))
     }
 
-    /// Of the side's piece on this square: 0 alone, 1 defended, 2 attacked and defended, 3 attacked by a
-    /// cheaper piece and defended, 4 attacked and alone.
+    /// Of the side's piece on this square.
     #[inline(always)]
     pub fn safety(&self, side: Side, square: u8) -> usize {
-        let has = |squares: Squares| usize::from(squares.has(square));
-        [0, 1, 4, 2][2 * has(self.reach(!side)) + has(self.reach(side))]
-            + has(self.outvalued(side) & self.reach(side))
+        super::safety(
+            self.reach(!side).has(square),
+            self.reach(side).has(square),
+            self.outvalued(side).has(square),
+        )
     }
 }
 

@@ -1,6 +1,4 @@
-//! The `sighted` family for xiangqi: a token a ply that holds the whole board, seen from the mover's side.
-//!
-//! Stored checkpoints depend on every row number here, so a change needs a new format version.
+//! The features for xiangqi.
 
 use std::sync::LazyLock;
 
@@ -10,42 +8,16 @@ use herd_rules::{
 };
 
 use super::{
-    Bags, Encoder, VALUE_OUTPUTS,
-    threats::{ATTACKED, BEST_PIECES, HANGING, SAFETIES, Survey, Threats, best_piece},
+    ATTACKED, HANGING, SAFETIES, STREAKS, Table, Trail, VALUE_OUTPUTS, change, tables,
+    threats::{BEST_PIECES, Survey, Threats, best_piece},
 };
-use crate::Vocabulary;
+use crate::encoding::{Bags, Encoder};
 
 const KINDS: usize = 7;
 /// Nothing, or any kind but the general.
 const CAPTURES: usize = 7;
 /// Every step that some piece of the mover can make.
 const STEPS: usize = 2062;
-
-/// How many positions running have been repeats, counted up to 4.
-const STREAKS: usize = 5;
-
-/// A run of rows, indexed by `N` features.
-struct Table<const N: usize> {
-    first: usize,
-    sizes: [usize; N],
-}
-
-impl<const N: usize> Table<N> {
-    #[inline(always)]
-    fn row(&self, features: [usize; N]) -> u16 {
-        (self.first + features.iter().zip(self.sizes).fold(0, |row, (feature, size)| row * size + feature))
-            as u16
-    }
-}
-
-/// Lays tables end to end from row `$first`, and names the total.
-macro_rules! tables {
-    ($total:ident, $first:expr;) => { const $total: usize = $first; };
-    ($total:ident, $first:expr; $name:ident[$($size:expr),+] $($rest:tt)*) => {
-        const $name: Table<{ [$($size),+].len() }> = Table { first: $first, sizes: [$($size),+] };
-        tables!($total, $name.first + 1 $(* $size)+; $($rest)*);
-    };
-}
 
 tables! { INPUTS, 0;
     TURN[2, 2, STREAKS]                 // colour, in check
@@ -73,8 +45,6 @@ tables! { OUTPUTS, VALUE_OUTPUTS;
     REPEATS[2, 3, STREAKS]              // checks, times that the position reached has stood
 }
 
-pub(super) const VOCABULARY: Vocabulary = Vocabulary { inputs: INPUTS, outputs: OUTPUTS };
-
 /// Numbers each pair of squares that a piece of the player at the bottom can step between.
 static STEP_NUMBERS: LazyLock<[[u16; SQUARES]; SQUARES]> = LazyLock::new(|| {
     const ADVISOR_SQUARES: [usize; 5] = [3, 5, 13, 21, 23];
@@ -101,42 +71,11 @@ static STEP_NUMBERS: LazyLock<[[u16; SQUARES]; SQUARES]> = LazyLock::new(|| {
     numbers
 });
 
-pub(super) struct Sighted {
-    board: Board,
-    last: Option<Move>,
-    last_capture: usize,
-    our_last: Option<Move>,
-    /// The positions since the last capture, before this one.
-    earlier: Vec<u64>,
-    /// The squares left since then: only a move to one of them can repeat a position.
-    vacated: Squares,
-    streak: usize,
-}
+pub(super) struct Sighted(pub Trail);
 
 impl Sighted {
-    pub fn new(board: Board) -> Sighted {
-        Sighted {
-            board,
-            last: None,
-            last_capture: 0,
-            our_last: None,
-            earlier: Vec::new(),
-            vacated: Squares::NONE,
-            streak: 0,
-        }
-    }
-
-    fn times_seen_after(&self, candidate: Move) -> usize {
-        if !self.vacated.has(candidate.to()) {
-            return 0;
-        }
-        let mut next = self.board.clone();
-        next.play_unchecked(candidate);
-        self.earlier.iter().filter(|&&key| key == next.key()).count()
-    }
-
     fn placement(&self) -> &Placement {
-        let Board::Xiangqi(position) = &self.board else { unreachable!("made for xiangqi only") };
+        let Board::Xiangqi(position) = &self.0.board else { unreachable!("made for xiangqi only") };
         position.placement()
     }
 }
@@ -157,40 +96,24 @@ fn capture_on(board: &Placement, square: u8) -> usize {
     board.piece_on(square).map_or(0, |piece| piece.kind() as usize + 1)
 }
 
-/// How a count changed, in `steps`, held within `limit` either way and counted from 0.
-#[inline(always)]
-fn change(before: Squares, after: Squares, steps: isize, limit: isize) -> usize {
-    (((after.len() as isize - before.len() as isize) / steps).clamp(-limit, limit) + limit) as usize
-}
-
 impl Encoder for Sighted {
     fn board(&self) -> &Board {
-        &self.board
+        &self.0.board
     }
 
     fn advance(&mut self, legal: Move) {
-        self.last_capture = capture_on(self.placement(), legal.to());
-        self.our_last = self.last.replace(legal);
-        self.earlier.push(self.board.key());
-        self.vacated |= Squares::only(legal.from());
-        if self.last_capture > 0 {
-            self.earlier.clear();
-            self.vacated = Squares::NONE;
-        }
-        self.board.play_unchecked(legal);
-        self.streak =
-            if self.earlier.contains(&self.board.key()) { (self.streak + 1).min(STREAKS - 1) } else { 0 };
+        self.0.advance(legal, capture_on(self.placement(), legal.to()));
     }
 
-    fn push_token(&self, tokens: &mut Bags) {
-        let (board, us) = (self.placement(), self.board.side_to_move());
+    fn push_tokens(&self, _opens_window: bool, tokens: &mut Bags) {
+        let (board, us) = (self.placement(), self.0.board.side_to_move());
         let threats = Threats::of(board);
-        tokens.rows.push(TURN.row([us as usize, self.board.in_check().into(), self.streak]));
-        if let Some(last) = self.last {
+        tokens.rows.push(TURN.row([us as usize, self.0.board.in_check().into(), self.0.streak]));
+        if let Some(last) = self.0.last {
             tokens.rows.extend([
                 LAST_FROM.row([seen_by(us, last.from())]),
                 LAST_TO.row([seen_by(us, last.to())]),
-                LAST_CAPTURE.row([kind_on(board, last.to()) as usize, self.last_capture]),
+                LAST_CAPTURE.row([kind_on(board, last.to()) as usize, self.0.last_capture]),
             ]);
         }
         for (square, piece) in board.pieces() {
@@ -210,7 +133,7 @@ impl Encoder for Sighted {
     }
 
     fn push_choices(&self, legal: &[Move], choices: &mut Bags) {
-        let (board, us) = (self.placement(), self.board.side_to_move());
+        let (board, us) = (self.placement(), self.0.board.side_to_move());
         let (them, step_numbers) = (!us, &*STEP_NUMBERS);
         let survey = Survey::of(board);
         let before = survey.now();
@@ -230,18 +153,14 @@ impl Encoder for Sighted {
                 true => 1 + next.count_legal_moves(them, true).min(3),
                 false => 0,
             };
-            let sequel = self
-                .our_last
-                .filter(|last| last.to() == from)
-                .map_or(0, |last| 1 + usize::from(last.from() == to));
             let destinations = next.destinations(us, piece, to);
             let freedom = (destinations - after.reach(them)).len();
             let freedom = if piece >= Kind::Cannon { freedom.div_ceil(2) } else { freedom };
             let palace = |side: Side| {
                 let palace = Squares::palace(side);
-                change(before.reach(!side) & palace, after.reach(!side) & palace, 1, 2)
+                change((before.reach(!side) & palace).len(), (after.reach(!side) & palace).len(), 1, 2)
             };
-            let space = |side| change(before.reach(side), after.reach(side), 2, 3);
+            let space = |side| change(before.reach(side).len(), after.reach(side).len(), 2, 3);
 
             choices.push(&[
                 STEP.row([step_numbers[seen_from][seen_to].into()]),
@@ -255,11 +174,11 @@ impl Encoder for Sighted {
                     best_piece(&next, after.hanging(them) - theirs_hanging),
                     best_piece(&next, after.hanging(them)),
                 ]),
-                SEQUEL.row([kind, sequel, self.last.is_some_and(|last| last.to() == to).into()]),
+                SEQUEL.row([kind, self.0.sequel(*candidate), self.0.takes_last_mover(*candidate)]),
                 AIMS.row([kind, best_piece(&next, destinations), freedom.min(7)]),
                 PALACES.row([palace(them), palace(us)]),
                 SPACE.row([space(us), space(them)]),
-                REPEATS.row([check.min(1), self.times_seen_after(*candidate).min(2), self.streak]),
+                REPEATS.row([check.min(1), self.0.times_seen_after(*candidate), self.0.streak]),
             ]);
         }
     }

@@ -1,0 +1,233 @@
+use std::{collections::HashMap, fs, io::Write, path::Path};
+
+use herd_checkpoint::{Checkpoint, Config, Family, Preset, Shape};
+use herd_rules::Game;
+use rand::{RngExt, SeedableRng};
+use safetensors::{Dtype, SafeTensors, tensor::TensorView};
+
+fn refusal(path: &Path) -> String {
+    Checkpoint::load(path).unwrap_err().to_string()
+}
+
+#[test]
+fn the_presets_have_the_published_sizes() {
+    let config = |name, game| {
+        Preset::named(name).map(|preset| Config::new(game, preset.family, preset.shape).unwrap()).unwrap()
+    };
+    assert_eq!(config("elephantformer", Game::Xiangqi).parameters(), 4_889_894);
+    assert_eq!(config("chess-llama", Game::Chess).parameters(), 23_001_600);
+    assert_eq!(config("chessgpt", Game::Chess).parameters(), 432_087_168);
+    assert_eq!(config("chessgpt", Game::Xiangqi).vocabulary.tokens.len(), 3 + 2086);
+}
+
+fn llama(game: Game) -> Checkpoint {
+    let shape = Shape {
+        kv_heads: Some(2),
+        tied: game == Game::Xiangqi,
+        ..Family::ChessLlama.shape([32, 2, 4, 48, 64])
+    };
+    Checkpoint::initial(Config::new(game, Family::ChessLlama, shape).unwrap(), 1)
+}
+
+#[test]
+fn an_exported_llama_reads_back_whole() {
+    for game in [Game::Chess, Game::Xiangqi] {
+        let (folder, checkpoint) = (tempfile::tempdir().unwrap(), llama(game));
+        checkpoint.save(folder.path()).unwrap();
+        assert!(fs::read_to_string(folder.path().join("config.json")).unwrap().contains("LlamaForCausalLM"));
+        assert!(
+            Checkpoint::load(&folder.path().join("model.safetensors")).unwrap().to_bundle()
+                == checkpoint.to_bundle()
+        );
+    }
+}
+
+#[test]
+fn shards_of_f16_and_bf16_read_to_their_rounding() {
+    let (folder, checkpoint) = (tempfile::tempdir().unwrap(), llama(Game::Chess));
+    checkpoint.save(folder.path()).unwrap();
+    let whole = fs::read(folder.path().join("model.safetensors")).unwrap();
+    fs::remove_file(folder.path().join("model.safetensors")).unwrap();
+    let mut index = HashMap::new();
+    for (number, (name, view)) in SafeTensors::deserialize(&whole).unwrap().tensors().into_iter().enumerate()
+    {
+        let kind = [Dtype::F16, Dtype::BF16][number % 2];
+        let narrow = |value| {
+            if kind == Dtype::F16 {
+                half::f16::from_f32(value).to_le_bytes()
+            } else {
+                half::bf16::from_f32(value).to_le_bytes()
+            }
+        };
+        let bytes: Vec<u8> =
+            view.data().as_chunks().0.iter().flat_map(|&bytes| narrow(f32::from_le_bytes(bytes))).collect();
+        let shard = safetensors::serialize(
+            [(&name, TensorView::new(kind, view.shape().into(), &bytes).unwrap())],
+            None,
+        )
+        .unwrap();
+        fs::write(folder.path().join(format!("{number}.safetensors")), shard).unwrap();
+        index.insert(name, format!("{number}.safetensors"));
+    }
+    let write_index = |index: &HashMap<_, _>| {
+        fs::write(
+            folder.path().join("model.safetensors.index.json"),
+            serde_json::json!({ "weight_map": index }).to_string(),
+        )
+        .unwrap();
+    };
+    write_index(&index);
+    let read = Checkpoint::load(folder.path()).unwrap();
+    assert!(
+        read.values()
+            .iter()
+            .zip(checkpoint.values())
+            .all(|(read, true_value)| (read - true_value).abs() < 2e-4)
+    );
+
+    index.remove("lm_head.weight");
+    write_index(&index);
+    assert!(refusal(folder.path()).contains("lm_head.weight is missing"));
+    index.insert("lm_head.weight".into(), "../elsewhere".into());
+    write_index(&index);
+    assert!(refusal(folder.path()).contains("no file beside it"));
+}
+
+#[test]
+fn what_herd_cannot_run_exactly_is_refused_by_name() {
+    let folder = tempfile::tempdir().unwrap();
+    llama(Game::Chess).save(folder.path()).unwrap();
+    for (file, from, to, cause) in [
+        ("config.json", "\"llama\"", "\"gpt2\"", "is not LlamaForCausalLM"),
+        ("config.json", "\"silu\"", "\"gelu\"", "hidden_act is \"gelu\""),
+        ("config.json", "\"default\"", "\"yarn\"", "rope_type is \"yarn\""),
+        ("config.json", "\"hidden_size\"", "\"size\"", "hidden_size is missing"),
+        (
+            "config.json",
+            "\"num_hidden_layers\": 2",
+            "\"num_hidden_layers\": 1",
+            "model.layers.1.input_layernorm.weight has no place",
+        ),
+        (
+            "config.json",
+            "\"intermediate_size\": 48",
+            "\"intermediate_size\": 64",
+            "gate_proj.weight is [48, 32], not [64, 32]",
+        ),
+        ("tokenizer.json", "\"e2e4\"", "\"e4\"", "no token \"e2e4\""),
+    ] {
+        let (path, good) = (folder.path().join(file), fs::read_to_string(folder.path().join(file)).unwrap());
+        fs::write(&path, good.replace(from, to)).unwrap();
+        assert!(refusal(folder.path()).contains(cause), "{}", refusal(folder.path()));
+        fs::write(path, good).unwrap();
+    }
+}
+
+/// The pickle of a 16-wide ElephantFormer whose tensors all lie at the start of one storage.
+fn lightning_pickle(extra: &[u8]) -> Vec<u8> {
+    let text = |text: &str| [&[0x8c, text.len() as u8], text.as_bytes()].concat();
+    let numbers = |numbers: &[u8]| {
+        [b"(".into(), numbers.iter().flat_map(|&number| [b'K', number]).collect(), b"t".to_vec()].concat()
+    };
+    let mut pickle = [b"\x80\x02}(".into(), text("hyper_parameters"), b"}(".into()].concat();
+    for (name, size) in [
+        ("d_model", 16),
+        ("num_encoder_layers", 1),
+        ("nhead", 2),
+        ("dim_feedforward", 16),
+        ("max_seq_len", 20),
+    ] {
+        pickle.extend([text(name), vec![b'K', size]].concat());
+    }
+    pickle.extend(
+        [
+            b"u".into(),
+            text("callbacks"),
+            extra.into(),
+            text("state_dict"),
+            b"ccollections\nOrderedDict\n)R(".into(),
+        ]
+        .concat(),
+    );
+    let mut tensors = vec![
+        ("token_embedding.weight".to_owned(), vec![41, 16]),
+        ("positional_encoding.weight".into(), vec![20, 16]),
+    ];
+    let layers = [
+        ("self_attn.in_proj_", 48),
+        ("self_attn.out_proj.", 16),
+        ("linear1.", 16),
+        ("linear2.", 16),
+        ("norm1.", 16),
+        ("norm2.", 16),
+    ];
+    let layers = layers.map(|(name, rows)| (format!("transformer_encoder.layers.0.{name}"), rows));
+    for (layer, rows) in layers.into_iter().chain(
+        [("fx", 9), ("fy", 10), ("tx", 9), ("ty", 10)].map(|(head, rows)| (format!("head_{head}."), rows)),
+    ) {
+        let sides = if layer.contains("norm") { vec![rows] } else { vec![rows, 16] };
+        tensors.extend([(format!("{layer}weight"), sides), (format!("{layer}bias"), vec![rows])]);
+    }
+    for (name, sides) in tensors {
+        let storage =
+            [b"(".into(), text("storage"), b"ctorch\nFloatStorage\n".into(), text("0"), b"tQ".into()]
+                .concat();
+        let arguments =
+            [storage, b"K\x00".into(), numbers(&sides), numbers(&[16, 1][2 - sides.len()..])].concat();
+        pickle.extend(
+            [
+                text(&format!("model.{name}")),
+                b"ctorch._utils\n_rebuild_tensor_v2\n(".into(),
+                arguments,
+                b"tR".into(),
+            ]
+            .concat(),
+        );
+    }
+    [pickle, b"uu.".into()].concat()
+}
+
+fn write_lightning(path: &Path, pickle: &[u8]) {
+    let mut zip = zip::ZipWriter::new(fs::File::create(path).unwrap());
+    let storage: Vec<u8> = (0..768).flat_map(|index| (index as f32).to_le_bytes()).collect();
+    for (name, bytes) in [("last/data.pkl", pickle), ("last/data/0", &storage)] {
+        zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(bytes).unwrap();
+    }
+    zip.finish().unwrap();
+}
+
+#[test]
+fn a_lightning_file_is_read_as_data_and_its_calls_are_never_made() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, trace) = (folder.path().join("last.ckpt"), folder.path().join("made"));
+    let name = trace.to_str().unwrap();
+    write_lightning(
+        &path,
+        &lightning_pickle(
+            &[b"cos\nmkdir\n\x8c", &[name.len() as u8][..], name.as_bytes(), b"\x85R"].concat(),
+        ),
+    );
+    let checkpoint = Checkpoint::load(&path).unwrap();
+    assert!(!trace.exists());
+    assert_eq!((checkpoint.config().shape.context, checkpoint.tensor("embedding.weight")[5]), (16, 20.0));
+    assert_eq!(checkpoint.tensor("head.bias")[8..11], [8.0, 0.0, 1.0]);
+
+    let whole = fs::read(&path).unwrap();
+    fs::write(&path, &whole[..whole.len() / 2]).unwrap();
+    assert!(refusal(&path).contains("not a whole PyTorch checkpoint"));
+}
+
+#[test]
+fn a_damaged_pickle_gives_an_error_and_no_panic() {
+    let (folder, rng) =
+        (tempfile::tempdir().unwrap(), &mut rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(5));
+    let (path, good) = (folder.path().join("last.ckpt"), lightning_pickle(b"N"));
+    let refused = (0..3000).filter(|_| {
+        let mut pickle = good.clone();
+        (0..2).for_each(|_| pickle[rng.random_range(0..good.len())] = rng.random());
+        write_lightning(&path, &pickle);
+        Checkpoint::load(&path).is_err()
+    });
+    assert!(refused.count() > 2500);
+}
