@@ -11,7 +11,7 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use safetensors::{Dtype, SafeTensorError, SafeTensors, tensor::TensorView};
 
-use crate::{Config, ConfigError, FORMAT_VERSION, Part, Role, Source, foreign, source::Folder};
+use crate::{Config, ConfigError, FORMAT_VERSION, Family, Part, Role, Source, foreign, source::Folder};
 
 const CONFIG_FILE: &str = "config.json";
 const WEIGHTS_FILE: &str = "model.safetensors";
@@ -71,6 +71,13 @@ impl Checkpoint {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let mut values = Vec::with_capacity(config.parameters());
         for part in config.parts() {
+            if part.name() == "positions" {
+                values.extend(
+                    (0..part.rows * part.columns)
+                        .map(|index| wave(index / part.columns, index % part.columns, part.columns)),
+                );
+                continue;
+            }
             let by_fan_in = (part.columns as f32).sqrt().recip();
             let (mean, deviation) = match part.role {
                 Role::Norm => (1.0, 0.0),
@@ -79,7 +86,9 @@ impl Checkpoint {
                     (0.0, 0.02 / (2.0 * config.shape.layers as f32).sqrt())
                 }
                 _ if config.family.has_token_a_move() => (0.0, 0.02),
+                Role::Embedding if config.family == Family::Elephantformer => (0.0, 1.0),
                 Role::Embedding => (0.0, 0.05),
+                Role::Linear if config.family == Family::Elephantformer => (0.0, by_fan_in),
                 Role::Linear => (0.0, 0.5 * by_fan_in),
                 Role::Residual => (0.0, 0.5 * by_fan_in / (2.0 * config.shape.layers as f32).sqrt()),
                 Role::Head => (0.0, 0.05 * by_fan_in),
@@ -118,8 +127,16 @@ impl Checkpoint {
         if fs::metadata(path).map_err(failed)?.is_dir() {
             return Checkpoint::read(&Folder(path));
         }
-        match (path.extension().and_then(|extension| extension.to_str()), path.parent()) {
-            (Some("json" | "safetensors"), Some(folder)) => Checkpoint::read(&Folder(folder)),
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        match path.parent() {
+            Some(folder) if [CONFIG_FILE, WEIGHTS_FILE].contains(&&*name) => {
+                Checkpoint::read(&Folder(folder))
+            }
+            _ if name.ends_with(".safetensors") || name.ends_with(".json") => {
+                Err(CheckpointError::Unsupported(format!(
+                    "{name} is not a checkpoint by itself: give a folder that holds {CONFIG_FILE} and {WEIGHTS_FILE}"
+                )))
+            }
             _ => foreign::read_lightning(&fs::read(path).map_err(failed)?),
         }
     }
@@ -137,18 +154,23 @@ impl Checkpoint {
         }
     }
 
-    /// A Llama is written as `transformers` has it. Refuses a folder that already holds a checkpoint.
+    /// A Llama is written as `transformers` has it. Nothing in the folder is replaced, and a failure adds nothing.
     pub fn save(&self, folder: &Path) -> Result<(), CheckpointError> {
         let own = || vec![(WEIGHTS_FILE, self.to_bundle()), (CONFIG_FILE, self.config_text().into_bytes())];
+        let mut made = Vec::new();
         for (name, contents) in foreign::llama_files(self).unwrap_or_else(own) {
             let path = folder.join(name);
-            let write = || {
+            let mut write = || {
                 fs::create_dir_all(folder)?;
                 let mut file = fs::File::create_new(&path)?;
+                made.push(path.clone());
                 io::Write::write_all(&mut file, &contents)?;
                 file.sync_all()
             };
-            write().map_err(|cause| CheckpointError::Io { path, cause })?;
+            if let Err(cause) = write() {
+                made.iter().for_each(|path| drop(fs::remove_file(path)));
+                return Err(CheckpointError::Io { path, cause });
+            }
         }
         Ok(())
     }
@@ -208,6 +230,14 @@ impl Checkpoint {
         }
         Checkpoint::new(config, values)
     }
+}
+
+/// Learned positions start as sines and cosines. From noise, a model is slow to find even the token before.
+fn wave(position: usize, column: usize, width: usize) -> f32 {
+    let angle = position as f32
+        * std::f32::consts::FRAC_PI_2
+        * 1000f32.powf(-((column / 2 * 2) as f32) / width as f32);
+    if column.is_multiple_of(2) { angle.sin() } else { angle.cos() }
 }
 
 fn bad_config(cause: serde_json::Error) -> CheckpointError {

@@ -43,6 +43,16 @@ fn an_exported_llama_reads_back_whole() {
 }
 
 #[test]
+fn other_files_in_a_folder_are_neither_taken_for_its_model_nor_disturbed() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("config.json"), "someone else's").unwrap();
+    assert!(llama(Game::Chess).save(folder.path()).is_err());
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    fs::write(folder.path().join("epoch3.safetensors"), "").unwrap();
+    assert!(refusal(&folder.path().join("epoch3.safetensors")).contains("not a checkpoint by itself"));
+}
+
+#[test]
 fn shards_of_f16_and_bf16_read_to_their_rounding() {
     let (folder, checkpoint) = (tempfile::tempdir().unwrap(), llama(Game::Chess));
     checkpoint.save(folder.path()).unwrap();
@@ -114,6 +124,13 @@ fn what_herd_cannot_run_exactly_is_refused_by_name() {
             "\"intermediate_size\": 64",
             "gate_proj.weight is [48, 32], not [64, 32]",
         ),
+        (
+            "config.json",
+            "\"tie_word_embeddings\": false",
+            "\"tie_word_embeddings\": true",
+            "lm_head.weight has no place",
+        ),
+        ("config.json", "10000.0", "\"500\"", "rope_theta is \"500\""),
         ("tokenizer.json", "\"e2e4\"", "\"e4\"", "no token \"e2e4\""),
     ] {
         let (path, good) = (folder.path().join(file), fs::read_to_string(folder.path().join(file)).unwrap());

@@ -5,7 +5,7 @@ use std::{collections::HashSet, path::PathBuf};
 use anyhow::{Result, bail};
 use herd_players::{Stream, stream};
 use herd_proto::{
-    Client, content_hash, pack_moves, start_fen,
+    Client, content_hash, pack_moves, start_fen, start_from,
     wire::{Book, BookChoice, Opening},
 };
 use herd_records::Record;
@@ -19,6 +19,8 @@ pub struct UploadedBook {
     pub choice: BookChoice,
     /// The same for the same openings, whatever the seed.
     pub digest: String,
+    /// Whether any opening starts from a position of its own.
+    pub has_fens: bool,
 }
 
 /// The game's first plies, stopping short of any position that is already decided. Also its last position's key.
@@ -63,8 +65,16 @@ pub async fn upload(
     let names: Vec<_> =
         files.iter().map(|file| file.file_name().unwrap_or(file.as_os_str()).to_string_lossy()).collect();
     let source = format!("{} to ply {plies} (digest {})", names.join(", "), &digest[..16]);
+    let has_fens = book
+        .openings
+        .iter()
+        .any(|opening| start_from(game, &opening.fen).is_ok_and(|start| !start.looks_like_start()));
     book.openings.shuffle(&mut stream(seed, Stream::Book));
     book.openings.truncate(wanted as usize);
     let hash = client.upload(book.encode_to_vec().into()).await?;
-    Ok(UploadedBook { choice: BookChoice { hash, size: book.openings.len() as u64, source }, digest })
+    Ok(UploadedBook {
+        choice: BookChoice { hash, size: book.openings.len() as u64, source },
+        digest,
+        has_fens,
+    })
 }

@@ -59,7 +59,7 @@ impl Games {
 
     #[cfg(feature = "models")]
     pub fn start_suits(family: herd_checkpoint::Family, record: &Record) -> Result<(), &'static str> {
-        if family.sees_the_board() || record.start.is_start() {
+        if family.sees_the_board() || record.start.looks_like_start() {
             Ok(())
         } else {
             Err("from a FEN, which this family cannot see")

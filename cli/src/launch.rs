@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::value_parser;
+use herd_checkpoint::{ConfigError, Family};
 use herd_players::{ModelSpec, PlayerSpec};
 use herd_proto::{
     MAX_GAMES, MAX_PLIES, rpc,
@@ -138,6 +139,13 @@ impl JobArgs {
                 shared.seed,
             )
             .await?;
+            let families = pinned.iter().filter_map(|player| {
+                serde_json::from_value::<Family>(player.model.as_ref()?.family.clone().into()).ok()
+            });
+            if let Some(blind) = families.into_iter().find(|family| book.has_fens && !family.sees_the_board())
+            {
+                bail!("{}, and --openings has some", ConfigError::Start(blind));
+            }
             (shared.book, book_digest) = (Some(book.choice), Some(book.digest));
         }
         let settings = serde_json::json!({

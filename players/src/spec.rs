@@ -139,6 +139,11 @@ impl FromStr for PlayerSpec {
             if (engine.nodes, engine.depth, engine.movetime) == (None, None, None) {
                 engine.nodes = Some(DEFAULT_NODES);
             }
+            // Without this, an engine takes the rating and plays at full strength.
+            let has = |wanted: &str| engine.options.iter().any(|(name, _)| name.eq_ignore_ascii_case(wanted));
+            if has("UCI_Elo") && !has("UCI_LimitStrength") {
+                engine.options.push(("UCI_LimitStrength".into(), "true".into()));
+            }
             engine.check().map_err(refusal)?;
         }
         Ok(player)

@@ -87,6 +87,10 @@ fn a_spec_reads_back_from_how_it_prints() {
     for (typed, printed) in [
         ("alphabeta", "alphabeta:depth=3"),
         (
+            "engine:e,depth=1,option.UCI_Elo=1400",
+            "engine:e,depth=1,option.UCI_Elo=1400,option.UCI_LimitStrength=true",
+        ),
+        (
             "model:m@best, top-k=3 ,temperature=0.5,precision=bf16",
             "model:m@best,temperature=0.5,top-k=3,precision=bf16",
         ),

@@ -40,6 +40,11 @@ impl Board {
         }
     }
 
+    /// Whether the pieces and the side to move are as at the start, whatever the counters say.
+    pub fn looks_like_start(&self) -> bool {
+        self.key() == Board::start(self.game()).key()
+    }
+
     pub fn is_start(&self) -> bool {
         *self == Board::start(self.game())
     }

@@ -109,6 +109,9 @@ impl Recipe {
             Some(name) => Preset::named(name.as_str().unwrap_or_default())?,
             None => Preset::ALL[0],
         };
+        if changes.contains_key("family") {
+            return Err(TrainError::Recipe("the family comes with the preset: set `preset` instead".into()));
+        }
         let mut settings = toml::Table::try_from(Recipe::from(preset)).map_err(|cause| refuse(&cause))?;
         if changes.contains_key("warmup") {
             settings.remove("warmup_steps");

@@ -133,7 +133,7 @@ impl Encoding {
         if start.game() != self.game {
             return Err(ConfigError::Game { family: self.family, game: start.game() });
         }
-        if self.family.sees_the_board() || start.is_start() {
+        if self.family.sees_the_board() || start.looks_like_start() {
             Ok(())
         } else {
             Err(ConfigError::Start(self.family))

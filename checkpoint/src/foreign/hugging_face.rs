@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use herd_rules::Game;
 use safetensors::SafeTensors;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
@@ -78,11 +79,7 @@ pub(crate) fn read(source: &dyn Source, settings: &Value) -> Result<Checkpoint, 
             )));
         }
     };
-    let theta = settings["rope_parameters"]["rope_theta"].as_f64().or(settings["rope_theta"].as_f64());
-    shape.rope_theta = theta.map_or(shape.rope_theta, |theta| theta as f32);
-    shape.norm_epsilon =
-        settings["rms_norm_eps"].as_f64().map_or(shape.norm_epsilon, |epsilon| epsilon as f32);
-    shape.tied = settings["tie_word_embeddings"].as_bool().unwrap_or(shape.tied);
+    read_options(settings, &mut shape)?;
     let tokens = tokens_in_order(&ids, size(settings, "vocab_size")?)?;
     let game = if tokens.iter().any(|token| token == "a0a1") { Game::Xiangqi } else { Game::Chess };
     let mut config = Config::with_tokens(game, family, shape, tokens)?;
@@ -100,10 +97,12 @@ pub(crate) fn read(source: &dyn Source, settings: &Value) -> Result<Checkpoint, 
             (name, Raw { kind: view.dtype(), sides: view.shape().into(), bytes: view.data() })
         }));
     }
-    let spare = |name: &str| {
-        ["freqs_cos", "freqs_sin", "inv_freq"].iter().any(|table| name.ends_with(table))
-            || name == "lm_head.weight"
-    };
+    // Some savers write a tied head out again. One that differs is left to be refused.
+    let bytes_of = |name: &str| tensors.get(name).map(|tensor: &Raw| tensor.bytes);
+    if shape.tied && bytes_of("lm_head.weight") == bytes_of("model.embed_tokens.weight") {
+        tensors.remove("lm_head.weight");
+    }
+    let spare = |name: &str| ["freqs_cos", "freqs_sin", "inv_freq"].iter().any(|table| name.ends_with(table));
     match family {
         Family::ChessLlama => {
             Tensors(tensors).assemble(config, |part| llama_pieces(&shape, part), |_, _| {}, spare)
@@ -127,7 +126,6 @@ fn llama_shape(settings: &Value) -> Result<Shape, CheckpointError> {
         ("hidden_act", json!("silu")),
         ("attention_bias", json!(false)),
         ("mlp_bias", json!(false)),
-        ("rope_scaling", Value::Null),
         ("head_dim", json!(shape.width.checked_div(shape.heads))),
     ];
     if let Some((name, wanted)) =
@@ -135,10 +133,28 @@ fn llama_shape(settings: &Value) -> Result<Shape, CheckpointError> {
     {
         return Err(field_error(name, settings, &wanted.to_string()));
     }
-    match settings["rope_parameters"]["rope_type"].as_str() {
-        None | Some("default") => Ok(shape),
-        Some(_) => Err(field_error("rope_type", &settings["rope_parameters"], "\"default\"")),
+    Ok(shape)
+}
+
+/// The settings that both families may give, or leave at their usual values.
+fn read_options(settings: &Value, shape: &mut Shape) -> Result<(), CheckpointError> {
+    fn optional<T: DeserializeOwned>(
+        settings: &Value,
+        name: &str,
+        wanted: &str,
+    ) -> Result<Option<T>, CheckpointError> {
+        serde_json::from_value(settings[name].clone()).map_err(|_| field_error(name, settings, wanted))
     }
+    let rope = &settings["rope_parameters"];
+    optional::<()>(settings, "rope_scaling", "null")?;
+    if optional::<String>(rope, "rope_type", "text")?.is_some_and(|kind| kind != "default") {
+        return Err(field_error("rope_type", rope, "\"default\""));
+    }
+    let theta = optional(rope, "rope_theta", "a number")?.or(optional(settings, "rope_theta", "a number")?);
+    shape.rope_theta = theta.unwrap_or(shape.rope_theta);
+    shape.norm_epsilon = optional(settings, "rms_norm_eps", "a number")?.unwrap_or(shape.norm_epsilon);
+    shape.tied = optional(settings, "tie_word_embeddings", "true or false")?.unwrap_or(shape.tied);
+    Ok(())
 }
 
 /// Special tokens may be listed only among the added ones.

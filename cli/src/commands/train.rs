@@ -174,6 +174,7 @@ impl TrainArgs {
             signal.await;
             stopper.store(true, Ordering::Relaxed);
         });
+        let warmup_steps = run.recipe.warmup_steps;
         let training = tokio::task::spawn_blocking(move || {
             let mut bar = Progress::new();
             let show = |at: herd_trainer::Progress| {
@@ -213,6 +214,11 @@ impl TrainArgs {
             last = Some(published.map_err(|_| snapshot.checkpoint));
         }
         let summary = training.await??;
+        if let Some(steps) = warmup_steps.filter(|&steps| steps > summary.progress.steps) {
+            output::note(format!(
+                "the run ended within its {steps} steps of warm-up, below its learning rate: set `warmup` with --config"
+            ));
+        }
         match last.context("training made no checkpoint")? {
             Ok(model) => Ok((summary, model)),
             Err(checkpoint) => {

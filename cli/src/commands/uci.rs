@@ -5,7 +5,7 @@ use std::{io::BufRead, process::ExitCode};
 use anyhow::{Context, Result, bail};
 use herd_model::{Model, softmax};
 use herd_players::{GameRng, Sampling, Stream, stream};
-use herd_rules::{Game, Referee};
+use herd_rules::{Game, Move, Referee};
 
 use super::{Common, predict::ModelArgs, rules::GameArgs};
 use crate::output::print;
@@ -39,7 +39,13 @@ pub async fn uci(args: UciArgs, common: &Common) -> Result<ExitCode> {
         Some(GameArgs::default().replay(model.config().game, |_| {})?),
         stream(args.seed.unwrap_or_else(rand::random), Stream::Game(0)),
     );
-    let mut engine = Engine { model, game, sampling: Sampling::default(), rng, withheld: None };
+    let mut engine = Engine {
+        model,
+        game,
+        sampling: Sampling { temperature: Some(0.0), ..Sampling::default() },
+        rng,
+        withheld: None,
+    };
     for line in std::io::stdin().lock().split(b'\n') {
         let line = String::from_utf8_lossy(&line?).into_owned();
         let answer = match &line.split_whitespace().collect::<Vec<_>>()[..] {
@@ -51,7 +57,7 @@ pub async fn uci(args: UciArgs, common: &Common) -> Result<ExitCode> {
             ["isready", ..] => Ok(Some("readyok".into())),
             ["setoption", "name", name, "value", value] => engine.set(name, value).map(|()| None),
             ["position", words @ ..] => engine.place(words).map(|()| None),
-            ["go", limits @ ..] => Ok(engine.go(limits.contains(&"infinite") || limits.contains(&"ponder"))),
+            ["go", limits @ ..] => Ok(engine.go(limits)),
             ["stop" | "ponderhit", ..] => Ok(engine.withheld.take()),
             // The protocol has engines pass over what they do not know.
             _ => Ok(None),
@@ -69,10 +75,7 @@ impl Engine {
     fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let number = || value.parse::<u16>().with_context(|| format!("{name} is a whole number"));
         match name.to_lowercase().as_str() {
-            "temperature" => {
-                self.sampling.temperature =
-                    Some(f32::from(number()?) / 100.0).filter(|&temperature| temperature > 0.0)
-            }
+            "temperature" => self.sampling.temperature = Some(f32::from(number()?) / 100.0),
             "topk" => self.sampling.top_k = Some(number()?.into()).filter(|&kept| kept > 0),
             "rank" => self.sampling.rank = Some(number()?.into()).filter(|&rank| rank > 1),
             _ => bail!("no such option: {name}"),
@@ -94,17 +97,27 @@ impl Engine {
         Ok(())
     }
 
-    fn go(&mut self, withhold: bool) -> Option<String> {
+    fn go(&mut self, limits: &[&str]) -> Option<String> {
+        let withhold = limits.contains(&"infinite") || limits.contains(&"ponder");
         let none = if self.model.config().game == Game::Chess { "0000" } else { "(none)" };
-        let answer = self.choose().unwrap_or_else(|error| format!("{}\nbestmove {none}", complaint(&error)));
+        let answer =
+            self.choose(limits).unwrap_or_else(|error| format!("{}\nbestmove {none}", complaint(&error)));
         self.withheld = Some(answer);
         self.withheld.take_if(|_| !withhold)
     }
 
-    fn choose(&mut self) -> Result<String> {
+    fn choose(&mut self, limits: &[&str]) -> Result<String> {
         let game = self.game.as_ref().context("there is no position")?;
         let (logits, values) = super::predict::evaluate(&self.model, game)?;
-        let choice = game.legal_moves()[self.sampling.choose(&logits, &mut self.rng)];
+        // Only `searchmoves` puts moves among the limits.
+        let named: Vec<_> = limits.iter().filter_map(|word| game.board().parse_move(word).ok()).collect();
+        let allowed = game
+            .legal_moves()
+            .iter()
+            .zip(logits)
+            .filter(|(legal, _)| named.is_empty() || named.contains(legal));
+        let (moves, logits): (Vec<Move>, Vec<f32>) = allowed.unzip();
+        let choice = moves[self.sampling.choose(&logits, &mut self.rng)];
         // The logistic curve of Elo, read backwards: an expected score of 64% is 100 centipawns.
         let score =
             values.map(|values| softmax(&values)).map(|odds| (odds[2] + odds[1] / 2.0).clamp(0.001, 0.999));
