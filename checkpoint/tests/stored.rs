@@ -57,9 +57,20 @@ fn format_version_1_keeps_its_tensors_and_its_encoding() {
          blocks.0.attention_out.weight[16, 16] blocks.0.feed_forward_norm.weight[16] blocks.0.up.weight[32, 16] \
          blocks.0.down.weight[16, 16] final_norm.weight[16] head.weight[4391, 16] head.bias[4391]"
     );
+    let digests = [
+        (Family::Sighted, Game::Xiangqi),
+        (Family::Sighted, Game::Chess),
+        (Family::Elephantformer, Game::Xiangqi),
+    ]
+    .map(|(family, game)| encoding_digest(&Config::new(game, family, config.shape).unwrap()));
+    assert_eq!(digests, [12_675_782_676_418_305_755, 2_236_875_312_423_793_914, 3_482_767_155_667_593_007]);
+}
+
+/// Of every row that the encoding picks in some fixed games. A token a move needs none: its tokens are stored.
+fn encoding_digest(config: &Config) -> u64 {
     let mut digest = 0u64;
     for stride in 1..40 {
-        let mut game = Referee::new(Board::start(Game::Xiangqi));
+        let mut game = Referee::new(Board::start(config.game));
         let mut encoder = config.encoding().encoder(game.start().clone(), Side::First);
         while game.verdict().is_none() {
             let (mut legal, mut tokens, mut choices) =
@@ -79,5 +90,5 @@ fn format_version_1_keeps_its_tensors_and_its_encoding() {
             game.play_unchecked(next);
         }
     }
-    assert_eq!(digest, 12_675_782_676_418_305_755);
+    digest
 }
