@@ -60,7 +60,7 @@ chaos: build
 	cargo test --release --locked --workspace --test herd chaos -- --ignored --nocapture
 
 wxf-check:
-	cargo run --release --locked --package herd-players --example cycles -- 20000 $(or $(SEED),1) > target/cycles.tsv
+	cargo run --release --locked --package herd-arena --example cycles -- 20000 $(or $(SEED),1) > target/cycles.tsv
 	scripts/python.sh pyffish==0.0.90 -- scripts.wxf_check target/cycles.tsv libs/rules/tests/vectors/wxf-differences.tsv
 
 install: build

@@ -1,7 +1,7 @@
 //! A player is refused in one line, or prints back to itself.
 #![no_main]
 
-use herd_players::PlayerSpec;
+use herd_arena::PlayerSpec;
 
 libfuzzer_sys::fuzz_target!(|text: &str| match text.parse::<PlayerSpec>() {
     Ok(player) => assert_eq!(player.to_string().parse::<PlayerSpec>().unwrap(), player),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use herd_players::PlayerSpec;
+use herd_arena::PlayerSpec;
 use herd_proto::{
     GameOutcome, VERSION,
     wire::{Job, JobChange, JobKind, JobSpec, JobState, Submission, job_change::Action},

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use herd_players::PlayerSpec;
+use herd_arena::PlayerSpec;
 use herd_proto::{
     MAX_PLIES,
     wire::{Answer, Question, Worker},

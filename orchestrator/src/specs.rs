@@ -1,6 +1,6 @@
 //! Which jobs may be submitted.
 
-use herd_players::PlayerSpec;
+use herd_arena::PlayerSpec;
 use herd_proto::{
     MAX_GAMES, MAX_PLIES,
     wire::{JobKind, JobSpec},

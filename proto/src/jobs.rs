@@ -1,6 +1,6 @@
 //! What the fields of a job mean, for all who read them.
 
-use herd_players::{Adjudication, DrawRule, PlayerSpec, ResignRule, SpecError};
+use herd_arena::{Adjudication, DrawRule, PlayerSpec, ResignRule, SpecError};
 use herd_rules::Side;
 use herd_stats::{SequentialTest, Sprt};
 

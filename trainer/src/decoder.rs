@@ -2,9 +2,8 @@
 
 use std::{cell::Cell, collections::HashMap};
 
-use herd_checkpoint::{
-    Bags, Block, Config, FeedForward, Norm, NormPlace, Precision, Shape, VALUE_OUTPUTS, Weights, squares,
-};
+use herd_checkpoint::{Block, Config, FeedForward, Norm, NormPlace, Precision, Shape, Weights};
+use herd_encoding::{Bags, VALUE_OUTPUTS, squares};
 use herd_model::{Sequences, rope};
 use tch::{Kind, Tensor};
 

@@ -1,6 +1,6 @@
 //! The model as an objective sees it.
 
-use herd_checkpoint::VALUE_OUTPUTS;
+use herd_encoding::VALUE_OUTPUTS;
 use herd_model::{Learner, Sequences, Targets};
 use tch::{Kind, Tensor};
 

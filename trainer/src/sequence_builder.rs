@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use herd_checkpoint::{Encoder, Encoding};
+use herd_encoding::{Encoder, Encoding};
 use herd_model::Sequences;
 use herd_rules::{Board, Move, MoveList, Position, Side};
 

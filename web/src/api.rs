@@ -5,7 +5,7 @@ use axum::{
     extract::State,
     response::{IntoResponse, Response},
 };
-use herd_players::PlayerSpec;
+use herd_arena::PlayerSpec;
 use herd_proto::{MAX_PLIES, start_fen, start_from, wire::Player};
 use herd_records::{Format, Record, Transcript, spell};
 use herd_rules::{Board, Game, Move, MoveList, Position, Referee, Rules, Side};

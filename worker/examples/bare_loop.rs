@@ -9,9 +9,9 @@ use std::{
     time::Instant,
 };
 
+use herd_arena::{GameRng, PlayerSpec, Sampling, SequenceId, Stream, Thought, random, stream};
 use herd_checkpoint::Checkpoint;
 use herd_model::Device;
-use herd_players::{GameRng, PlayerSpec, Sampling, SequenceId, Stream, Thought, random, stream};
 use herd_rules::{Board, Game, Referee};
 use herd_worker::{DeviceHost, LoadedModel, ModelHost};
 

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use herd_players::{Evaluator, ModelSpec, PlayerSpec, Search, SequenceId};
+use herd_arena::{Evaluator, ModelSpec, PlayerSpec, Search, SequenceId};
 use metrics::Histogram;
 
 use crate::{

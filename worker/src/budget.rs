@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use herd_players::EvaluatorError;
+use herd_arena::EvaluatorError;
 
 use crate::failure::{Failure, Remedy};
 

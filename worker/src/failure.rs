@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures::FutureExt;
-use herd_players::engine::EngineError;
+use herd_arena::engine::EngineError;
 
 /// A fault of the machinery. It is never scored.
 #[derive(Clone)]

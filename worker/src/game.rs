@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
-use herd_players::{
+use herd_arena::{
     Adjudicator, Choice, Evaluator, GameRng, PlayerSpec, SequenceId, Stream, Thought,
     engine::{Reply, Table},
     greedy, random, stream,

@@ -7,7 +7,7 @@ use std::{
 };
 
 use crossbeam_channel::{Receiver, Sender};
-use herd_players::engine::Engines;
+use herd_arena::engine::Engines;
 
 use crate::{
     batches::{Batches, IDLE},

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use herd_arena::{Evaluator, EvaluatorError};
 use herd_checkpoint::Precision;
-use herd_players::{Evaluator, EvaluatorError};
 
 /// A device that can run models.
 pub trait ModelHost: Send + Sync {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use herd_arena::{Chances, Evaluation, Evaluator, EvaluatorError, SequenceId};
 use herd_checkpoint::{Checkpoint, Precision};
 use herd_model::{Device, Model, ModelError, Question, Sequence, Session, probe_error, tolerance};
-use herd_players::{Chances, Evaluation, Evaluator, EvaluatorError, SequenceId};
 use herd_rules::{Board, Referee};
 
 use crate::host::{LoadedModel, ModelHost};

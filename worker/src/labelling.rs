@@ -1,6 +1,6 @@
 //! An engine's opinion of each position of a recorded game.
 
-use herd_players::engine::{EngineError, EngineSpec, Table};
+use herd_arena::engine::{EngineError, EngineSpec, Table};
 use herd_proto::{pack_moves, wire::Label};
 use herd_rules::{Move, Referee};
 

@@ -23,7 +23,7 @@ mod slow_players;
 
 use std::sync::Arc;
 
-use herd_players::engine::EngineConfig;
+use herd_arena::engine::EngineConfig;
 use herd_proto::{Client, ClientError};
 pub use host::{LoadedModel, ModelHost};
 pub use inference::DeviceHost;

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use herd_players::{
+use herd_arena::{
     GameRng, ModelSpec, PlayerSpec, Problem, Stream, alphabeta,
     engine::{EngineSpec, Engines},
     greedy, random, softmax_in_place, stream,

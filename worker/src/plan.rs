@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::RwLock};
 
-use herd_players::{PlayerSpec, Stream, level_opening, stream};
+use herd_arena::{PlayerSpec, Stream, level_opening, stream};
 use herd_proto::{
     start_from, unpack_moves,
     wire::{Book, JobKind, JobSpec, ModelInfo, Opening},

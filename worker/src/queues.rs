@@ -9,7 +9,7 @@ use std::{
     time::Instant,
 };
 
-use herd_players::engine::Engines;
+use herd_arena::engine::Engines;
 use herd_proto::wire::PlayedGame;
 use tokio::sync::Notify;
 

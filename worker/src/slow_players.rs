@@ -6,7 +6,7 @@ use std::{
 };
 
 use crossbeam_channel::Sender;
-use herd_players::{PlayerSpec, alphabeta};
+use herd_arena::{PlayerSpec, alphabeta};
 
 use crate::{
     failure::{catch_panic, catch_panic_in},

@@ -4,10 +4,10 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
+use herd_arena::engine::{EngineConfig, Engines};
 use herd_checkpoint::Precision;
 use herd_client::embedded::{self, EmbeddedError};
 use herd_model::{Device, ModelError, self_test, tolerance};
-use herd_players::engine::{EngineConfig, Engines};
 use herd_proto::{rpc, wire::Empty};
 use serde::Serialize;
 use serde_json::json;

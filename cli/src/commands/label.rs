@@ -4,8 +4,8 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, bail};
 use clap::value_parser;
+use herd_arena::{PlayerSpec, engine::has_possible_pieces};
 use herd_client::{Role, games::Games};
-use herd_players::{PlayerSpec, engine::has_possible_pieces};
 use herd_proto::{
     Client, MAX_PLIES, pack_moves, rpc, start_fen, unpack_moves,
     wire::{

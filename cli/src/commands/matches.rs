@@ -3,8 +3,8 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, bail};
+use herd_arena::PlayerSpec;
 use herd_client::{JobSettings, Report, Role};
-use herd_players::PlayerSpec;
 use herd_proto::wire::{Series, Sprt};
 use serde_json::json;
 

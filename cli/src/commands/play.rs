@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
-use herd_players::PlayerSpec;
+use herd_arena::PlayerSpec;
 use herd_proto::{
     Client,
     wire::{JobKind, Player},

@@ -3,9 +3,9 @@
 use std::{num::NonZeroU16, path::PathBuf, process::ExitCode, sync::Mutex};
 
 use anyhow::{Result, bail};
+use herd_arena::most_probable;
 use herd_client::{games::Games, threads_or_cores};
 use herd_model::{Question, Session};
-use herd_players::most_probable;
 use herd_records::Record;
 use herd_rules::{MoveList, Position};
 use serde_json::{Value, json};

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use herd_arena::PlayerSpec;
 use herd_jobs::{Report, Tally, merged};
-use herd_players::PlayerSpec;
 use herd_proto::wire::Series;
 use herd_stats::{Crossing, Encounter, PoolRating, crossing, pool_ratings};
 use serde_json::{Value, json};

@@ -3,8 +3,8 @@
 use std::{io::BufRead, process::ExitCode, sync::atomic::AtomicBool};
 
 use anyhow::{Context, Result, bail};
+use herd_arena::{GameRng, Problem, Sampling, Search, Stream, stream};
 use herd_model::Model;
-use herd_players::{GameRng, Problem, Sampling, Search, Stream, stream};
 use herd_proto::content_hash;
 use herd_rules::{Game, Position, Referee, Rules};
 use herd_worker::LoadedModel;

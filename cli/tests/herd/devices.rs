@@ -5,10 +5,10 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::SeqCst},
 };
 
+use herd_arena::{Evaluation, Evaluator, EvaluatorError, SequenceId, engine::EngineConfig};
 use herd_checkpoint::{Checkpoint, Config, Family, Origin, Precision};
 use herd_client::Publisher;
 use herd_model::{Device, stamp};
-use herd_players::{Evaluation, Evaluator, EvaluatorError, SequenceId, engine::EngineConfig};
 use herd_proto::Client;
 use herd_rules::{Board, Game, Position, Referee};
 use herd_worker::{DeviceHost, LoadedModel, ModelHost, Settings};
@@ -286,7 +286,7 @@ fn a_model_is_checked_against_its_stored_outputs_and_plays_in_the_precision_aske
 #[tokio::test(flavor = "multi_thread")]
 async fn a_worker_s_metrics_follow_its_work() {
     let farm = Farm::new(Desk::new());
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../libs/players/tests/engine/scripted_pikafish.py");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../libs/arena/tests/engine/scripted_pikafish.py");
     let dies_once = "network = 'net'\nargs = ['--fault', 'exit', '--after', '3', '--once', 'died']";
     let engines =
         format!("{}[pikafish]\ncommand = {script:?}\n{dies_once}\n", farm.desk.read("no-engines.toml"));

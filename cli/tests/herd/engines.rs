@@ -2,8 +2,7 @@ use herd_rules::Position;
 
 use crate::harness::{Desk, Farm, Process, eventually, moves_of};
 
-const SCRIPT: &str =
-    concat!(env!("CARGO_MANIFEST_DIR"), "/../libs/players/tests/engine/scripted_pikafish.py");
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../libs/arena/tests/engine/scripted_pikafish.py");
 const MATCH: &str = "match engine:pikafish,nodes=50 greedy --games 4 --max-plies 20 --seed 3";
 
 /// Writes an engines file for the scripted Pikafish, and returns the flag that names it.

@@ -128,7 +128,7 @@ async fn self_play_follows_a_tag_between_games_and_keeps_the_last_good_model() {
                 let allowed = referee.without_forfeits(referee.legal_moves());
                 let question = session.ask(&mut sequence, referee.moves(), &allowed);
                 session.step().unwrap();
-                assert_eq!(allowed[herd_players::most_probable(session.answer(question).logits)], next);
+                assert_eq!(allowed[herd_arena::most_probable(session.answer(question).logits)], next);
             }
             referee.play_unchecked(next);
         }

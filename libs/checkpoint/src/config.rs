@@ -1,15 +1,13 @@
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::Range, str::FromStr};
 
+use herd_encoding::{Encoding, EncodingError, Family, VALUE_OUTPUTS, Vocabulary, squares};
 use herd_rules::Game;
 use serde::{Deserialize, Serialize};
 
-use crate::{Probe, VALUE_OUTPUTS};
+use crate::Probe;
 
 /// One version covers `config.json`, the tensors' names and the encodings.
 pub const FORMAT_VERSION: u32 = 1;
-
-/// Rows are numbered in 15 bits, and a value head may follow these.
-pub(crate) const MAX_TOKENS: usize = i16::MAX as usize - VALUE_OUTPUTS;
 
 /// The contents of `config.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,17 +25,6 @@ pub struct Config {
     /// The probe holds only for the weights that it was made from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe: Option<Probe>,
-}
-
-/// An encoding (game to input) with its head (output to move scores).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Family {
-    Sighted,
-    Elephantformer,
-    ChessLlama,
-    Chessgpt,
-    Board,
 }
 
 /// The decoder's settings.
@@ -95,16 +82,6 @@ pub enum FeedForward {
     Relu,
 }
 
-/// Rows of the embedding and of the head.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Vocabulary {
-    pub inputs: usize,
-    pub outputs: usize,
-    /// What each row stands for, in a family that has a token a move.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub tokens: Vec<String>,
-}
-
 /// Where a checkpoint came from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -120,22 +97,16 @@ pub struct Origin {
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ConfigError {
-    #[error("the {family} family does not play {game}")]
-    Game { family: Family, game: Game },
+    #[error(transparent)]
+    Encoding(#[from] EncodingError),
     #[error("shape.{field} is {value}, but must be {rule}")]
     Shape { field: &'static str, value: f64, rule: &'static str },
     #[error("the vocabulary has {found:?} inputs and outputs, but the family's has {expected:?}")]
     Vocabulary { found: (usize, usize), expected: (usize, usize) },
-    #[error("the vocabulary has no token {0:?}: it must hold every move, and the family's prompt")]
-    Token(String),
-    #[error("the vocabulary has {0} tokens, and may have up to {MAX_TOKENS}")]
-    Tokens(usize),
     #[error("added_value_head is set, but the {0} family has a value head of its own")]
     ValueHead(Family),
     #[error("the probe is damaged: {0}")]
     Probe(String),
-    #[error("the {0} family sees only moves, so it cannot start from a FEN")]
-    Start(Family),
     #[error("shape.tied needs a family that has a token a move, and {0} has not")]
     Tied(Family),
     #[error("the board family's squares are in no order, so shape.positions must be \"learned\"")]
@@ -175,6 +146,25 @@ impl Config {
             origin: Origin::default(),
             probe: None,
         })
+    }
+
+    pub fn encoding(&self) -> Encoding {
+        Encoding::new(self.family, self.game, &self.vocabulary, self.shape.context, self.value_outputs())
+            .expect("a configuration is checked")
+    }
+
+    /// How many squares the decoder cuts each token into, in the family that does.
+    pub fn squares(&self) -> Option<usize> {
+        (self.family == Family::Board).then(|| squares::count(self.game))
+    }
+
+    /// The outputs that are the logits of a loss, a draw and a win for the side to move, if it has them.
+    pub fn value_outputs(&self) -> Option<Range<u16>> {
+        let first = match self.family.sees_the_board() {
+            true => 0,
+            false => self.added_value_head.then_some(self.vocabulary.outputs as u16)?,
+        };
+        Some(first..first + VALUE_OUTPUTS as u16)
     }
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
@@ -243,18 +233,6 @@ impl Shape {
             require(field, value.into(), value > 0.0 && value.is_finite(), "positive")?;
         }
         Ok(())
-    }
-}
-
-impl fmt::Display for Family {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(match self {
-            Family::Sighted => "sighted",
-            Family::Elephantformer => "elephantformer",
-            Family::ChessLlama => "chess-llama",
-            Family::Chessgpt => "chessgpt",
-            Family::Board => "board",
-        })
     }
 }
 

@@ -7,13 +7,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use herd_encoding::VALUE_OUTPUTS;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use safetensors::{Dtype, SafeTensorError, SafeTensors, tensor::TensorView};
 
 use crate::{
-    Config, ConfigError, FORMAT_VERSION, Family, NormPlace, Part, Probe, Role, Source, VALUE_OUTPUTS,
-    foreign,
+    Config, ConfigError, FORMAT_VERSION, Family, NormPlace, Part, Probe, Role, Source, foreign,
     source::{Folder, read_file},
 };
 

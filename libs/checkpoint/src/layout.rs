@@ -2,7 +2,9 @@
 
 use std::{convert::Infallible, ops::Range};
 
-use crate::{Config, FeedForward, Norm, NormPlace, Positions, VALUE_OUTPUTS, squares};
+use herd_encoding::{VALUE_OUTPUTS, squares};
+
+use crate::{Config, FeedForward, Norm, NormPlace, Positions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {

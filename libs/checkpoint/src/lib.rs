@@ -1,8 +1,6 @@
-//! What a model is on disk: its configuration, presets, tensors, and the encodings that turn a game into
-//! its input. Needs no LibTorch.
+//! What a model is on disk: its configuration, presets, tensors, import and export. Needs no LibTorch.
 
 mod config;
-mod encoding;
 mod file;
 mod foreign;
 mod layout;
@@ -11,11 +9,10 @@ mod probe;
 mod source;
 
 pub use config::{
-    Config, ConfigError, FORMAT_VERSION, Family, FeedForward, Norm, NormPlace, Origin, Positions, Precision,
-    Shape, Vocabulary,
+    Config, ConfigError, FORMAT_VERSION, FeedForward, Norm, NormPlace, Origin, Positions, Precision, Shape,
 };
-pub use encoding::{Bags, Encoder, Encoding, VALUE_OUTPUTS, squares};
 pub use file::{Checkpoint, CheckpointError};
+pub use herd_encoding::{Family, Vocabulary};
 pub use layout::{Block, Part, Role, Weights};
 pub use presets::Preset;
 pub use probe::Probe;

@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use herd_checkpoint::{Bags, Config, Preset};
+use herd_checkpoint::{Config, Preset};
+use herd_encoding::Bags;
 use herd_records::{Format, Record, Writer, read};
 use herd_rules::{Board, Game, Move, Position, Referee, Side};
 use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
@@ -123,7 +124,7 @@ fn check_notations(start: &Board, moves: &[Move]) {
 }
 
 fn check_encoders(start: &Board, moves: &[Move]) {
-    static ENCODINGS: LazyLock<Vec<herd_checkpoint::Encoding>> =
+    static ENCODINGS: LazyLock<Vec<herd_encoding::Encoding>> =
         LazyLock::new(|| CONFIGS.iter().map(Config::encoding).collect());
     for (config, encoding) in CONFIGS.iter().zip(&*ENCODINGS) {
         if encoding.check_start(start).is_err() {

@@ -1,6 +1,7 @@
 use std::fs;
 
-use herd_checkpoint::{Bags, Checkpoint, Config, Family, Preset, Shape};
+use herd_checkpoint::{Checkpoint, Config, Family, Preset, Shape};
+use herd_encoding::Bags;
 use herd_rules::{Board, Game, Referee, Side};
 
 fn small() -> Checkpoint {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use herd_players::{Stream, engine::has_possible_pieces, stream};
+use herd_arena::{Stream, engine::has_possible_pieces, stream};
 use herd_proto::{
     content_hash, pack_moves, start_fen, start_from,
     wire::{Book, BookChoice, Opening},

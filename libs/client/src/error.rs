@@ -3,7 +3,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use herd_checkpoint::{CheckpointError, ConfigError};
+use herd_checkpoint::CheckpointError;
 use herd_jobs::JobError;
 use herd_proto::ClientError;
 
@@ -29,7 +29,7 @@ pub enum Error {
     #[error(transparent)]
     Model(#[from] herd_model::ModelError),
     #[error(transparent)]
-    Engine(#[from] herd_players::engine::EngineError),
+    Engine(#[from] herd_arena::engine::EngineError),
     #[error(transparent)]
     Game(#[from] herd_rules::UnknownGame),
     #[error(transparent)]
@@ -70,7 +70,7 @@ pub enum Error {
     #[error("there is no opening to play from")]
     EmptyBook,
     #[error("{0}, and --openings has some")]
-    UnsuitableBook(ConfigError),
+    UnsuitableBook(herd_encoding::EncodingError),
     /// A job waits for a worker that the embedded cluster will never have.
     #[error("{0}")]
     Stuck(String),

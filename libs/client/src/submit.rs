@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use herd_checkpoint::{ConfigError, Family};
+use herd_arena::PlayerSpec;
+use herd_checkpoint::Family;
+use herd_encoding::EncodingError;
 use herd_jobs::{DEFAULT_MAX_PLIES, Report, Terms, fresh_id, seat};
-use herd_players::PlayerSpec;
 use herd_proto::{
     rpc,
     wire::{
@@ -133,7 +134,7 @@ impl Cluster {
             });
             if let Some(blind) = families.into_iter().find(|family| book.has_fens && !family.sees_the_board())
             {
-                return Err(Error::UnsuitableBook(ConfigError::Start(blind)));
+                return Err(Error::UnsuitableBook(EncodingError::Start(blind)));
             }
             (shared.book, book_digest) = (Some(book.choice), Some(book.digest));
         }

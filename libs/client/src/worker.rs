@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use herd_players::engine::EngineConfig;
+use herd_arena::engine::EngineConfig;
 use herd_proto::content_hash;
 use herd_worker::{DeviceHost, Settings};
 use serde::{Deserialize, Serialize};

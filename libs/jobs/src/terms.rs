@@ -1,6 +1,6 @@
 //! From what a user asks for to a job's spec.
 
-use herd_players::{ModelSpec, PlayerSpec};
+use herd_arena::{ModelSpec, PlayerSpec};
 use herd_proto::wire::{Adjudication, JobKind, JobSpec, ModelInfo, Player, Sprt};
 use herd_rules::{Game, Rules};
 

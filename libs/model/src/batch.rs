@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use herd_checkpoint::Bags;
+use herd_encoding::Bags;
 
 /// Positions in a page of the KV cache. A page holds them for every layer.
 pub const PAGE: usize = 16;

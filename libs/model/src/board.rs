@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use herd_checkpoint::squares;
+use herd_encoding::squares;
 
 use crate::{
     batch::{Batch, PAGE},

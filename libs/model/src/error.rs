@@ -17,5 +17,5 @@ pub enum ModelError {
     #[error("the model's output is not finite: its weights are damaged or have diverged")]
     NotFinite,
     #[error(transparent)]
-    Config(#[from] herd_checkpoint::ConfigError),
+    Encoding(#[from] herd_encoding::EncodingError),
 }

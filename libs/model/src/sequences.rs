@@ -1,4 +1,4 @@
-use herd_checkpoint::Bags;
+use herd_encoding::Bags;
 
 /// Equally long sequences, and the tokens at which moves are wanted.
 #[derive(Debug, Default)]

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use herd_checkpoint::{Checkpoint, Config, Encoder, Encoding, Precision, VALUE_OUTPUTS};
+use herd_checkpoint::{Checkpoint, Config, Precision};
+use herd_encoding::{Encoder, Encoding, VALUE_OUTPUTS};
 use herd_rules::{Board, Move, Side};
 
 use crate::{Backend, Batch, Loaded, ModelError, PAGE, PageCopy, Step, Stepper, pages::Pages};

@@ -5,7 +5,7 @@
 
 mod rounds;
 
-use herd_players::PlayerSpec;
+use herd_arena::PlayerSpec;
 use herd_proto::wire::{JobState, Loop, ModelInfo, Round};
 use prost::Message;
 use redis::AsyncCommands;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use herd_arena::PlayerSpec;
 use herd_jobs::Report;
-use herd_players::PlayerSpec;
 use herd_proto::wire::{
     JobSpec, JobState, Loop, ModelInfo, Player, Progress, Round, Standing, Submission, round::Verdict,
 };

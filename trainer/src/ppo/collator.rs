@@ -1,6 +1,6 @@
 //! From trajectories to the decoder's input and the objective's targets.
 
-use herd_checkpoint::Encoding;
+use herd_encoding::Encoding;
 use herd_rules::Rules;
 
 use super::{

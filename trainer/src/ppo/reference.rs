@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
-use herd_checkpoint::{Checkpoint, Precision, VALUE_OUTPUTS};
+use herd_checkpoint::{Checkpoint, Precision};
+use herd_encoding::VALUE_OUTPUTS;
 use herd_model::{Device, Learner, Sequences};
 use tch::Tensor;
 

@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use herd_players::appraise;
+use herd_arena::appraise;
 use herd_rules::{Board, Move, Outcome, Position, Referee, Rules, Side};
 
 /// A lead of this many hundredths of a soldier or pawn counts as about three quarters of a win.

@@ -29,7 +29,7 @@ pub enum RunError {
     #[error(transparent)]
     Checkpoint(#[from] herd_checkpoint::CheckpointError),
     #[error(transparent)]
-    Player(#[from] herd_players::SpecError),
+    Player(#[from] herd_arena::SpecError),
     #[error(transparent)]
     Sprt(#[from] herd_stats::SprtError),
     #[error(transparent)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use herd_checkpoint::{Bags, Encoding};
+use herd_encoding::{Bags, Encoding};
 use herd_model::Targets;
 use herd_rules::{Board, Move, Outcome, Side, xiangqi};
 

@@ -6,7 +6,8 @@ mod order;
 use std::{sync::Arc, thread, time::Instant};
 
 use crossbeam_channel::Receiver;
-use herd_checkpoint::{Config, VALUE_OUTPUTS};
+use herd_checkpoint::Config;
+use herd_encoding::VALUE_OUTPUTS;
 use herd_model::Device;
 use prost::Message;
 

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use herd_checkpoint::Encoding;
+use herd_encoding::Encoding;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 

@@ -7,8 +7,8 @@ use axum::{
     extract::{Query, State},
     response::{IntoResponse, Redirect, Response},
 };
+use herd_arena::PlayerSpec;
 use herd_jobs::{DEFAULT_MAX_PLIES, Terms, fresh_id, pin, seat};
-use herd_players::PlayerSpec;
 use herd_proto::{
     Client, MAX_GAMES, MAX_PLIES, rpc,
     wire::{JobKind, Player, Reference, Sprt, Submission},

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use herd_arena::{PlayerSpec, engine::EngineSpec};
 use herd_jobs::DEFAULT_MAX_PLIES;
-use herd_players::{PlayerSpec, engine::EngineSpec};
 use herd_proto::wire::{Job, JobKind, JobState, ModelInfo, Round, Run, round::Verdict};
 
 use crate::{

@@ -10,7 +10,7 @@ use std::{
 };
 
 use crossbeam_channel::Sender;
-use herd_players::engine::Engines;
+use herd_arena::engine::Engines;
 use herd_proto::{
     Client, VERSION,
     wire::{EngineOffer, Lease, ModelInfo, Orders, Poll, Question, Worker},

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use herd_players::PlayerSpec;
+use herd_arena::PlayerSpec;
 use herd_proto::wire::{JobKind, JobSpec};
 
 use super::{Coordinator, Event};

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use herd_encoding::{MAX_TOKENS, VALUE_OUTPUTS};
 use herd_rules::Game;
 use safetensors::{SafeTensors, tensor::TensorView};
 use serde::de::DeserializeOwned;
@@ -11,10 +12,7 @@ use super::{
     assembly::{RawTensor, SourceLayer, Tensors, sources_by_table},
     field_error, size, sizes, unsupported,
 };
-use crate::{
-    Checkpoint, CheckpointError, Config, Family, Part, Shape, VALUE_OUTPUTS, config::MAX_TOKENS,
-    source::Source,
-};
+use crate::{Checkpoint, CheckpointError, Config, Family, Part, Shape, source::Source};
 
 /// Llama has no place for a value head, so that is a file of its own, which `transformers` does not read.
 pub(super) const VALUE_HEAD_FILE: &str = "value_head.safetensors";

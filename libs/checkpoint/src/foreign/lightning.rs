@@ -92,7 +92,7 @@ pub(crate) fn read(file: &[u8]) -> Result<Checkpoint, CheckpointError> {
         Ok((name.to_owned(), RawTensor { kind: view.kind, sides: view.sides, bytes }))
     };
     let sources = |part: &Part| {
-        sources_by_table(NAMES, part, (part.name() == "head").then_some(&crate::encoding::COORDINATE_HEADS))
+        sources_by_table(NAMES, part, (part.name() == "head").then_some(&herd_encoding::COORDINATE_HEADS))
     };
     // The original multiplies its embeddings at every use. Doing it once comes to the same.
     let scale_embedding = |part: &Part, weight: &mut [f32]| {

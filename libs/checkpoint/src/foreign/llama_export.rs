@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use herd_encoding::VALUE_OUTPUTS;
 use safetensors::{Dtype, tensor::TensorView};
 use serde_json::{Value, json};
 
 use super::hugging_face::{LLAMA_SIZES, VALUE_HEAD_FILE, VALUE_HEAD_TENSOR, llama_pieces};
-use crate::{Checkpoint, Config, Family, Role, Shape, VALUE_OUTPUTS};
+use crate::{Checkpoint, Config, Family, Role, Shape};
 
 /// Each file's name and contents, or `None` for a model that Llama's code cannot run.
 pub(crate) fn files(checkpoint: &Checkpoint) -> Option<Vec<(&'static str, Vec<u8>)>> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use herd_players::PlayerSpec;
+use herd_arena::PlayerSpec;
 use herd_proto::wire::JobKind;
 use herd_rules::{Ending, Side};
 use herd_stats::{Hypothesis, wilson};

@@ -6,7 +6,8 @@ use std::{
 };
 
 use cudarc::driver::{result, sys::CUfunction};
-use herd_checkpoint::{Config, FeedForward, Norm, NormPlace, Precision, Shape, squares};
+use herd_checkpoint::{Config, FeedForward, Norm, NormPlace, Precision, Shape};
+use herd_encoding::squares;
 
 use super::{Gpu, driver, gpu::locked, nvrtc, stream::Stream};
 use crate::{ModelError, batch::PAGE};

@@ -2,8 +2,8 @@
 
 use std::{fs, path::PathBuf, time::Duration};
 
+use herd_arena::PlayerSpec;
 use herd_client::{Cluster, Exports, JobSettings, Role};
-use herd_players::PlayerSpec;
 use herd_proto::wire::JobKind;
 use herd_rules::{Game, Rules};
 use tokio::sync::{Notify, watch};

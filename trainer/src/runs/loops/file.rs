@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use herd_arena::{ModelSpec, PlayerSpec};
 use herd_client::Cluster;
-use herd_players::{ModelSpec, PlayerSpec};
 use herd_proto::{rpc, wire::Empty};
 use herd_rules::{Game, Rules};
 use herd_stats::{EloModel, Sprt};

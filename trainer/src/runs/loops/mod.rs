@@ -7,8 +7,8 @@ mod training;
 use std::{cell::Cell, path::Path, time::Duration};
 
 pub use file::LoopFile;
+use herd_arena::PlayerSpec;
 use herd_client::{Cluster, Stop, models};
-use herd_players::PlayerSpec;
 use herd_proto::{
     rpc,
     wire::{Loop, Player, Round, Run, Sprt},

@@ -5,8 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use herd_arena::{ModelSpec, PlayerSpec, Sampling};
 use herd_client::Cluster;
-use herd_players::{ModelSpec, PlayerSpec, Sampling};
 use herd_proto::{
     Client, ClientError, rpc,
     wire::{JobKind, Player, Reference, Tag},

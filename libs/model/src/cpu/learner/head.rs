@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use herd_checkpoint::{Config, VALUE_OUTPUTS};
+use herd_checkpoint::Config;
+use herd_encoding::VALUE_OUTPUTS;
 
 use super::{CrossEntropy, PartRanges, Targets, linear::Linear, matrix::Matrix, pointwise::softmax, spans};
 

@@ -1,6 +1,7 @@
 //! The decoder from its input to its last norm, forwards and backwards.
 
-use herd_checkpoint::{Bags, Config, Weights};
+use herd_checkpoint::{Config, Weights};
+use herd_encoding::Bags;
 
 use super::{PartRanges, block::SavedActivations, dropout::Dropout, matrix::Matrix, ops::BlockOps, spans};
 use crate::{

@@ -1,0 +1,1 @@
+//! Herd as a Python package.
