@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use herd_arena::{Evaluation, Evaluator, EvaluatorError, SequenceId, engine::EngineConfig};
-use herd_checkpoint::{Checkpoint, Config, Family, Origin, Precision};
+use herd_checkpoint::{Checkpoint, Config, Family, Origin, Precision, Shape};
 use herd_client::Publisher;
 use herd_model::{Device, stamp};
 use herd_proto::Client;
@@ -17,7 +17,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::harness::{self, Desk, Farm, TOKEN, eventually, moves_of};
 
 fn untrained(seed: u64) -> Checkpoint {
-    let shape = Family::Sighted.shape([32, 1, 2, 32, 32]);
+    let shape = Shape::of(Family::Sighted, [32, 1, 2, 32, 32]);
     Checkpoint::initial(Config::new(Game::Xiangqi, Family::Sighted, shape).unwrap(), seed)
 }
 
@@ -190,7 +190,7 @@ async fn a_panic_fails_its_own_job_and_changes_no_game_of_another_on_the_same_mo
 #[tokio::test(flavor = "multi_thread")]
 async fn short_games_fit_more_to_the_cache_and_those_that_go_on_are_not_changed() {
     let farm = Farm::new(Desk::new());
-    let shape = Family::Sighted.shape([16, 1, 1, 16, 512]);
+    let shape = Shape::of(Family::Sighted, [16, 1, 1, 16, 512]);
     let config = Config::new(Game::Xiangqi, Family::Sighted, shape).unwrap();
     Checkpoint::initial(config, 1).save(&farm.desk.path("m")).unwrap();
     let command =

@@ -1,6 +1,6 @@
 //! Whole commands on the simulated GPU.
 
-use herd_checkpoint::{Checkpoint, Config, Family, Origin};
+use herd_checkpoint::{Checkpoint, Config, Family, Origin, Shape};
 use herd_client::Publisher;
 use herd_model::stamp;
 use herd_proto::Client;
@@ -17,7 +17,7 @@ fn simulate(desk: &mut Desk, settings: &[(&'static str, &str)]) {
 
 /// Its weights are large enough that no two moves are within rounding of each other. Its context is short.
 fn lively(game: Game, family: Family, step: u64) -> Checkpoint {
-    let config = Config::new(game, family, family.shape([16, 1, 1, 16, 32])).unwrap();
+    let config = Config::new(game, family, Shape::of(family, [16, 1, 1, 16, 32])).unwrap();
     let calm = Checkpoint::initial(Config { origin: Origin { step, ..Origin::default() }, ..config }, step)
         .with_value_head();
     stamp(

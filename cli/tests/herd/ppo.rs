@@ -1,4 +1,4 @@
-use herd_checkpoint::{Checkpoint, Config, Family};
+use herd_checkpoint::{Checkpoint, Config, Family, Shape};
 use herd_proto::{
     Client, rpc,
     wire::{Reference, Run},
@@ -10,7 +10,7 @@ use crate::harness::{Desk, Farm, TOKEN, eventually};
 
 /// An untrained model. `noise` makes it prefer some moves, and every token that it sees matter.
 fn write_model(desk: &Desk, folder: &str, game: Game, family: Family, context: usize, noise: f32) {
-    let config = Config::new(game, family, family.shape([16, 1, 2, 16, context])).unwrap();
+    let config = Config::new(game, family, Shape::of(family, [16, 1, 2, 16, context])).unwrap();
     let (calm, mut rng) = (Checkpoint::initial(config, 1).with_value_head(), StdRng::seed_from_u64(1));
     let values = calm.values().iter().map(|value| value + rng.random_range(-noise..=noise)).collect();
     Checkpoint::new(calm.config().clone(), values).unwrap().save(&desk.path(folder)).unwrap();

@@ -1,6 +1,6 @@
 //! What a trainer and a person at the board get from a worker.
 
-use herd_checkpoint::{Checkpoint, Config, Family, Origin, Precision};
+use herd_checkpoint::{Checkpoint, Config, Family, Origin, Precision, Shape};
 use herd_client::Publisher;
 use herd_model::{Device, Model, softmax};
 use herd_proto::{
@@ -14,7 +14,7 @@ use crate::harness::{Desk, Farm, TOKEN};
 /// With opinions strong enough that one checkpoint cannot pass for another.
 fn opinionated(step: u64) -> Checkpoint {
     let config =
-        Config::new(Game::Xiangqi, Family::Sighted, Family::Sighted.shape([32, 1, 2, 32, 32])).unwrap();
+        Config::new(Game::Xiangqi, Family::Sighted, Shape::of(Family::Sighted, [32, 1, 2, 32, 32])).unwrap();
     let config = Config { origin: Origin { step, ..Origin::default() }, ..config };
     let calm = Checkpoint::initial(config.clone(), step);
     let stirred = calm

@@ -1,6 +1,6 @@
 //! The choice of rules for repetitions, from the flag to the verdict, the report and the replay.
 
-use herd_checkpoint::{Checkpoint, Config, Family};
+use herd_checkpoint::{Checkpoint, Config, Family, Shape};
 use herd_client::Publisher;
 use herd_proto::{Client, wire::Player};
 use herd_rules::{Board, Game, Referee, Rules};
@@ -13,7 +13,7 @@ const FEN: &str = "3ak4/9/9/9/8P/9/9/9/1Cr6/5K3 w - - 0 1";
 const MOVES: &str = "b1b9 c1c9 b9b1 c9c1 b1b9 c1c9 b9b1";
 
 fn untrained() -> Checkpoint {
-    let config = Config::new(Game::Xiangqi, Family::Sighted, Family::Sighted.shape([32, 1, 2, 32, 32]));
+    let config = Config::new(Game::Xiangqi, Family::Sighted, Shape::of(Family::Sighted, [32, 1, 2, 32, 32]));
     Checkpoint::initial(config.unwrap(), 1)
 }
 

@@ -5,13 +5,13 @@ use std::{
     process::{Command, Stdio},
 };
 
-use herd_checkpoint::{Checkpoint, Config, Family};
+use herd_checkpoint::{Checkpoint, Config, Family, Shape};
 use herd_rules::Game;
 
 use crate::harness::{Desk, moves_of};
 
 fn save(desk: &Desk, name: &str, game: Game, family: Family) {
-    let config = Config::new(game, family, family.shape([32, 1, 2, 32, 32])).unwrap();
+    let config = Config::new(game, family, Shape::of(family, [32, 1, 2, 32, 32])).unwrap();
     Checkpoint::initial(config, 1).save(&desk.path(name)).unwrap();
 }
 

@@ -8,9 +8,12 @@ pub struct Preset {
     pub shape: Shape,
 }
 
-impl Family {
+impl Shape {
     /// The family's decoder at a size: width, layers, heads, feed-forward width and context.
-    pub const fn shape(self, [width, layers, heads, feed_forward_width, context]: [usize; 5]) -> Shape {
+    pub const fn of(
+        family: Family,
+        [width, layers, heads, feed_forward_width, context]: [usize; 5],
+    ) -> Shape {
         let llama = Shape {
             width,
             layers,
@@ -28,7 +31,7 @@ impl Family {
             biases: false,
             tied: false,
         };
-        match self {
+        match family {
             Family::Sighted => Shape { norm_epsilon: 1e-5, rope_theta: 1000.0, ..llama },
             Family::Board => Shape { norm_epsilon: 1e-5, positions: Positions::Learned, ..llama },
             Family::ChessLlama => llama,
@@ -47,7 +50,7 @@ impl Family {
 }
 
 const fn preset(name: &'static str, family: Family, size: [usize; 5]) -> Preset {
-    Preset { name, family, shape: family.shape(size) }
+    Preset { name, family, shape: Shape::of(family, size) }
 }
 
 impl Preset {
@@ -65,7 +68,7 @@ impl Preset {
         Preset {
             name: "elephantformer-small",
             family: Family::Elephantformer,
-            shape: Family::Sighted.shape([128, 3, 4, 256, 256]),
+            shape: Shape::of(Family::Sighted, [128, 3, 4, 256, 256]),
         },
         preset("chess-llama", Family::ChessLlama, [512, 8, 8, 1024, 256]),
         preset("chess-llama-tiny", Family::ChessLlama, [128, 2, 4, 256, 256]),

@@ -9,7 +9,7 @@ use std::{
     sync::LazyLock,
 };
 
-use herd_checkpoint::{Checkpoint, CheckpointError, Config, Family, Probe, Source};
+use herd_checkpoint::{Checkpoint, CheckpointError, Config, Family, Probe, Shape, Source};
 use herd_rules::Game;
 use proptest::{
     collection::vec,
@@ -76,7 +76,7 @@ impl Source for Files {
 /// One of Herd's own, with every optional setting, and a Llama's.
 static FOLDERS: LazyLock<[Files; 2]> = LazyLock::new(|| {
     [Family::Elephantformer, Family::ChessLlama].map(|family| {
-        let config = Config::new(Game::Xiangqi, family, family.shape([16, 1, 2, 16, 16])).unwrap();
+        let config = Config::new(Game::Xiangqi, family, Shape::of(family, [16, 1, 2, 16, 16])).unwrap();
         let probe = Probe::new(&Probe::usual(Game::Xiangqi), &[0.02; 256]);
         let folder = tempfile::tempdir().unwrap();
         Checkpoint::initial(config, 1).with_value_head().with_probe(probe).save(folder.path()).unwrap();

@@ -26,7 +26,7 @@ fn llama(game: Game) -> Checkpoint {
     let shape = Shape {
         kv_heads: Some(2),
         tied: game == Game::Xiangqi,
-        ..Family::ChessLlama.shape([32, 2, 4, 48, 64])
+        ..Shape::of(Family::ChessLlama, [32, 2, 4, 48, 64])
     };
     Checkpoint::initial(Config::new(game, Family::ChessLlama, shape).unwrap(), 1)
 }

@@ -37,7 +37,7 @@ tables! { POOLED, VALUE_OUTPUTS;
     REPEATS[3]                          // times that the position reached has stood
 }
 
-pub(super) fn count(game: Game) -> usize {
+pub fn count(game: Game) -> usize {
     match game {
         Game::Xiangqi => xiangqi::SQUARES,
         Game::Chess => chess::Square::NUM,

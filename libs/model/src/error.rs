@@ -17,5 +17,7 @@ pub enum ModelError {
     #[error("the model's output is not finite: its weights are damaged or have diverged")]
     NotFinite,
     #[error(transparent)]
+    Config(#[from] herd_checkpoint::ConfigError),
+    #[error(transparent)]
     Encoding(#[from] herd_encoding::EncodingError),
 }

@@ -1,6 +1,6 @@
 //! Runs a device's kernels beside the CPU's, on made-up models.
 
-use herd_checkpoint::{Checkpoint, Config, Family, Precision};
+use herd_checkpoint::{Checkpoint, Config, Family, Precision, Shape};
 use herd_rules::{Board, Game, Referee};
 
 use crate::{Device, Model, ModelError, softmax};
@@ -12,7 +12,7 @@ const PLIES: usize = 10;
 
 /// Weights large enough that a wrong one shows.
 fn made_up(family: Family) -> Result<Checkpoint, ModelError> {
-    let config = Config::new(Game::Xiangqi, family, family.shape([32, 2, 2, 32, 48]))?;
+    let config = Config::new(Game::Xiangqi, family, Shape::of(family, [32, 2, 2, 32, 48]))?;
     let calm = Checkpoint::initial(config.clone(), 1);
     let lively = calm
         .values()

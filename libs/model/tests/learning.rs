@@ -41,7 +41,7 @@ struct Case {
 impl Case {
     fn new(game: Game, family: Family, change: impl Fn(Shape) -> Shape) -> Case {
         let config =
-            Config::new(game, family, change(Family::ChessLlama.shape([64, 2, 2, 48, 112]))).unwrap();
+            Config::new(game, family, change(Shape::of(Family::ChessLlama, [64, 2, 2, 48, 112]))).unwrap();
         let (start, mut rng) =
             (Checkpoint::initial(config, 1).with_value_head(), Xoshiro256PlusPlus::seed_from_u64(2));
         let values = start.values().iter().map(|value| value + rng.random_range(-0.15..0.15)).collect();
@@ -88,14 +88,14 @@ fn legal_moves_logits_and_their_gradient_match() {
             qk_norm: true,
             ..shape
         }),
-        Case::new(Game::Xiangqi, Family::Board, |_| Family::Board.shape([32, 2, 2, 48, 112])),
+        Case::new(Game::Xiangqi, Family::Board, |_| Shape::of(Family::Board, [32, 2, 2, 48, 112])),
         Case::new(Game::Chess, Family::Board, |_| Shape {
             norm: Norm::Layer,
             biases: true,
-            ..Family::Board.shape([144, 1, 3, 16, 112])
+            ..Shape::of(Family::Board, [144, 1, 3, 16, 112])
         }),
         Case::new(Game::Xiangqi, Family::Elephantformer, |_| {
-            Family::Elephantformer.shape([64, 2, 2, 48, 112])
+            Shape::of(Family::Elephantformer, [64, 2, 2, 48, 112])
         }),
     ] {
         let (decoder, weights) = case.reference();
@@ -168,7 +168,7 @@ fn with_dropout_the_gradient_is_that_of_the_forward_pass() {
     check_by_finite_differences(Case::new(Game::Xiangqi, Family::ChessLlama, |shape| shape));
     // ReLU's corner would spoil the slope.
     let post_norm =
-        Shape { feed_forward: FeedForward::Swiglu, ..Family::Elephantformer.shape([64, 2, 2, 48, 112]) };
+        Shape { feed_forward: FeedForward::Swiglu, ..Shape::of(Family::Elephantformer, [64, 2, 2, 48, 112]) };
     check_by_finite_differences(Case::new(Game::Xiangqi, Family::ChessLlama, |_| post_norm));
 }
 

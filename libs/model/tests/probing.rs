@@ -1,4 +1,4 @@
-use herd_checkpoint::{Checkpoint, Config, Family, Precision};
+use herd_checkpoint::{Checkpoint, Config, Family, Precision, Shape};
 use herd_model::{Device, Model, probe_error, stamp};
 use herd_rules::Game;
 use rand::{RngExt, SeedableRng};
@@ -25,7 +25,7 @@ fn a_probe_passes_its_own_weights_with_or_without_a_value_head_and_fails_others(
         (Game::Chess, Family::ChessLlama),
         (Game::Chess, Family::Chessgpt),
     ] {
-        let plain = lively(Config::new(game, family, family.shape([32, 1, 2, 32, 16])).unwrap(), 1);
+        let plain = lively(Config::new(game, family, Shape::of(family, [32, 1, 2, 32, 16])).unwrap(), 1);
         assert_eq!(error(&plain, Precision::F32), None);
         let stamped = Checkpoint::from_bundle(&stamp(plain).unwrap().to_bundle()).unwrap();
         assert!(error(&stamped, Precision::F32).unwrap() < 1e-3, "{family}");

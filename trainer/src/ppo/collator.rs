@@ -138,7 +138,7 @@ impl Collator {
 
 #[cfg(test)]
 mod tests {
-    use herd_checkpoint::{Config, Family};
+    use herd_checkpoint::{Config, Family, Shape};
     use herd_rules::{Board, Game, Move, Side};
 
     use super::*;
@@ -158,7 +158,7 @@ mod tests {
     }
 
     fn moves_scored(trajectory: Trajectory) -> i64 {
-        let shape = Family::Sighted.shape([32, 1, 2, 32, 32]);
+        let shape = Shape::of(Family::Sighted, [32, 1, 2, 32, 32]);
         let collator = Collator {
             encoding: Config::new(Game::Xiangqi, Family::Sighted, shape).unwrap().encoding(),
             estimator: Estimator { discount: 1.0, lambda: 1.0, horizon: 8 },

@@ -70,8 +70,10 @@ pub(crate) fn read(source: &dyn Source, settings: &Value) -> Result<Checkpoint, 
             (Family::ChessLlama, llama_shape(settings)?, llama_ids(&source.json("tokenizer.json")?))
         }
         Some("chessgpt") => {
-            let shape = Family::Chessgpt
-                .shape(sizes(settings, ["d_model", "n_layers", "n_heads", "d_ff", "max_seq_len"])?);
+            let shape = Shape::of(
+                Family::Chessgpt,
+                sizes(settings, ["d_model", "n_layers", "n_heads", "d_ff", "max_seq_len"])?,
+            );
             (Family::Chessgpt, shape, source.json("vocab.json")?)
         }
         _ => {
@@ -142,7 +144,7 @@ fn add_value_head(llama: Checkpoint, source: &dyn Source) -> Result<Checkpoint, 
 }
 
 fn llama_shape(settings: &Value) -> Result<Shape, CheckpointError> {
-    let mut shape = Family::ChessLlama.shape(sizes(settings, LLAMA_SIZES)?);
+    let mut shape = Shape::of(Family::ChessLlama, sizes(settings, LLAMA_SIZES)?);
     shape.kv_heads = settings["num_key_value_heads"]
         .as_u64()
         .map(|heads| heads as usize)

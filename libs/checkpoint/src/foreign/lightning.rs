@@ -14,7 +14,7 @@ use super::{
     pickle::{Id, Object, Pickle},
     sizes, unsupported,
 };
-use crate::{Checkpoint, CheckpointError, Config, Family, Part};
+use crate::{Checkpoint, CheckpointError, Config, Family, Part, Shape};
 
 /// Tensors are not in the pickle, so even a large model's is small.
 const MAX_PICKLE_BYTES: u64 = 16 << 20;
@@ -63,10 +63,10 @@ pub(crate) fn read(file: &[u8]) -> Result<Checkpoint, CheckpointError> {
     };
     let settings: Value =
         section("hyper_parameters")?.map(|(name, value)| (name, pickle.count(value))).collect();
-    let shape = Family::Elephantformer.shape(sizes(
-        &settings,
-        ["d_model", "num_encoder_layers", "nhead", "dim_feedforward", "max_seq_len"],
-    )?);
+    let shape = Shape::of(
+        Family::Elephantformer,
+        sizes(&settings, ["d_model", "num_encoder_layers", "nhead", "dim_feedforward", "max_seq_len"])?,
+    );
     let config = Config::new(Game::Xiangqi, Family::Elephantformer, shape)?;
 
     // Tensors may share a storage, and storages a stretch of the zip, so a small file could describe a huge model.

@@ -17,7 +17,7 @@ pub(crate) fn files(checkpoint: &Checkpoint) -> Option<Vec<(&'static str, Vec<u8
     if (config.family, shape)
         != (
             Family::ChessLlama,
-            Shape { kv_heads, norm_epsilon, rope_theta, tied, ..Family::ChessLlama.shape(sizes) },
+            Shape { kv_heads, norm_epsilon, rope_theta, tied, ..Shape::of(Family::ChessLlama, sizes) },
         )
     {
         return None;

@@ -153,7 +153,7 @@ mod tests {
                 published.map(|name| Preset::named(name).unwrap()).map(|p| (p.family, p.shape)).to_vec();
             // The widest heads, and the most awkward, each with shared keys.
             for (width, heads, kv_heads) in [(512, 4, 1), (1008, 8, 4)] {
-                let shape = Family::Chessgpt.shape([width, 2, heads, 64, 64]);
+                let shape = Shape::of(Family::Chessgpt, [width, 2, heads, 64, 64]);
                 models.push((Family::Chessgpt, Shape { kv_heads: Some(kv_heads), ..shape }));
             }
             for (family, shape) in models {

@@ -1,6 +1,6 @@
 //! What must hold on every device.
 
-use herd_checkpoint::{Checkpoint, Config, Family, Precision};
+use herd_checkpoint::{Checkpoint, Config, Family, Precision, Shape};
 use herd_model::{Answer, Device, Model, ModelError, Question, Session};
 use herd_rules::{Board, Game, Move, Referee};
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
@@ -204,7 +204,7 @@ pub fn sessions_that_step_at_once_get_their_own_answers(device: Device) {
 /// It is more than one pass of a GPU takes, and the cut falls inside a game.
 pub fn a_very_large_batch_gives_each_game_what_it_gets_alone(device: Device) {
     let rng = &mut Rng::seed_from_u64(12);
-    let shape = Family::Sighted.shape([16, 1, 1, 16, CONTEXT]);
+    let shape = Shape::of(Family::Sighted, [16, 1, 1, 16, CONTEXT]);
     let checkpoint = lively(Config::new(Game::Xiangqi, Family::Sighted, shape).unwrap(), rng);
     let start = Referee::new(Board::start(Game::Xiangqi));
     let games = [36, 40, 42].map(|plies| onward(&start, plies, rng));

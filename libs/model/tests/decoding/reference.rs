@@ -12,7 +12,7 @@ pub const CONTEXT: usize = 48;
 
 /// Width, layers, heads, feed-forward width and context.
 pub fn configs() -> [Config; 9] {
-    let sighted = |size| Family::Sighted.shape(size);
+    let sighted = |size| Shape::of(Family::Sighted, size);
     [
         (Game::Xiangqi, Family::Sighted, sighted([128, 2, 4, 256, CONTEXT])),
         (
@@ -20,21 +20,21 @@ pub fn configs() -> [Config; 9] {
             Family::Sighted,
             Shape { kv_heads: Some(1), norm: Norm::Layer, ..sighted([256, 1, 2, 256, CONTEXT]) },
         ),
-        (Game::Xiangqi, Family::Elephantformer, Family::Elephantformer.shape([48, 3, 6, 80, CONTEXT])),
-        (Game::Chess, Family::ChessLlama, Family::ChessLlama.shape([48, 2, 4, 96, CONTEXT])),
-        (Game::Xiangqi, Family::ChessLlama, Family::ChessLlama.shape([128, 2, 2, 64, CONTEXT])),
+        (Game::Xiangqi, Family::Elephantformer, Shape::of(Family::Elephantformer, [48, 3, 6, 80, CONTEXT])),
+        (Game::Chess, Family::ChessLlama, Shape::of(Family::ChessLlama, [48, 2, 4, 96, CONTEXT])),
+        (Game::Xiangqi, Family::ChessLlama, Shape::of(Family::ChessLlama, [128, 2, 2, 64, CONTEXT])),
         (
             Game::Chess,
             Family::Chessgpt,
-            Shape { kv_heads: Some(2), ..Family::Chessgpt.shape([144, 2, 6, 48, CONTEXT]) },
+            Shape { kv_heads: Some(2), ..Shape::of(Family::Chessgpt, [144, 2, 6, 48, CONTEXT]) },
         ),
         (
             Game::Chess,
             Family::Chessgpt,
-            Shape { kv_heads: Some(4), ..Family::Chessgpt.shape([16, 1, 8, 16, CONTEXT]) },
+            Shape { kv_heads: Some(4), ..Shape::of(Family::Chessgpt, [16, 1, 8, 16, CONTEXT]) },
         ),
-        (Game::Xiangqi, Family::Board, Family::Board.shape([32, 2, 1, 48, CONTEXT])),
-        (Game::Chess, Family::Board, Family::Board.shape([144, 1, 4, 16, CONTEXT])),
+        (Game::Xiangqi, Family::Board, Shape::of(Family::Board, [32, 2, 1, 48, CONTEXT])),
+        (Game::Chess, Family::Board, Shape::of(Family::Board, [144, 1, 4, 16, CONTEXT])),
     ]
     .map(|(game, family, shape)| Config::new(game, family, shape).unwrap())
 }
