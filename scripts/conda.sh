@@ -5,9 +5,11 @@
 set -euo pipefail
 
 declare -A versions=(
-  [coredns]=1.8.4 [etcd]=3.4.16 [minio-server]=2025.01.20.14.49.07 [prometheus]=2.34.0
+  [coredns]=1.8.4 [etcd]=3.4.16 [minio-server]=2025.01.20.14.49.07 [prometheus]=2.34.0 [rust]=1.96.0
   [kubernetes-client]=1.34.3 [kubernetes-node]=1.34.3 [kubernetes-server]=1.34.3
 )
+# These must lie in their package's folder, at its version.
+declare -A companions=([rust]=rust-std-wasm32-unknown-unknown)
 
 for wanted in "$@"; do
   IFS='=' read -r package version <<<"$wanted"
@@ -20,7 +22,8 @@ for wanted in "$@"; do
     fi
     echo "setup: fetching $package $version from conda-forge into $folder" >&2
     rm -rf "$folder"
-    micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "$package=$version" >&2
+    micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge \
+      "$package=$version" ${companions[$package]:+"${companions[$package]}=$version"} >&2
     touch "$folder/complete"
   fi
   PATH=$folder/bin:$PATH

@@ -2,15 +2,15 @@ use std::{fmt, str::FromStr};
 
 use herd_checkpoint::{Checkpoint, Precision};
 
-use crate::{
-    Backend, InstructionSet, Loaded, ModelError, cpu,
-    cuda::{self, Gpu},
-};
+#[cfg(feature = "cuda")]
+use crate::cuda::{self, Gpu};
+use crate::{Backend, InstructionSet, Loaded, ModelError, cpu};
 
 /// A device that this machine has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Device {
     Cpu(InstructionSet),
+    #[cfg(feature = "cuda")]
     Cuda(usize),
 }
 
@@ -23,6 +23,7 @@ impl Device {
     pub fn fastest_precision(self) -> Precision {
         let has_bf16 = match self {
             Device::Cpu(instructions) => instructions.has_bf16(),
+            #[cfg(feature = "cuda")]
             Device::Cuda(ordinal) => cuda::has_bf16(ordinal),
         };
         if has_bf16 { Precision::Bf16 } else { Precision::F32 }
@@ -32,6 +33,7 @@ impl Device {
     pub fn describe(self) -> Result<String, ModelError> {
         Ok(match self {
             Device::Cpu(instructions) => format!("{self} ({instructions})"),
+            #[cfg(feature = "cuda")]
             Device::Cuda(ordinal) => format!("{self} ({})", cuda::name(ordinal)?),
         })
     }
@@ -40,6 +42,7 @@ impl Device {
     pub fn free_memory(self) -> Result<Option<usize>, ModelError> {
         Ok(match self {
             Device::Cpu(_) => None,
+            #[cfg(feature = "cuda")]
             Device::Cuda(ordinal) => Some(Gpu::open(ordinal)?.free_memory()?),
         })
     }
@@ -48,6 +51,7 @@ impl Device {
     pub fn check_alive(self) -> Result<(), ModelError> {
         match self {
             Device::Cpu(_) => Ok(()),
+            #[cfg(feature = "cuda")]
             Device::Cuda(ordinal) => Gpu::open(ordinal)?.check_alive(),
         }
     }
@@ -57,6 +61,7 @@ impl Backend for Device {
     fn load(&self, checkpoint: &Checkpoint, precision: Precision) -> Result<Box<dyn Loaded>, ModelError> {
         match *self {
             Device::Cpu(instructions) => Ok(cpu::load(checkpoint, instructions, precision)),
+            #[cfg(feature = "cuda")]
             Device::Cuda(ordinal) => cuda::load(checkpoint, ordinal, precision),
         }
     }
@@ -65,7 +70,19 @@ impl Backend for Device {
 impl FromStr for Device {
     type Err = ModelError;
 
+    #[cfg(not(feature = "cuda"))]
+    fn from_str(text: &str) -> Result<Device, ModelError> {
+        match text {
+            "cpu" | "auto" => Ok(Device::cpu()),
+            _ if text.starts_with("cuda") => {
+                Err(ModelError::NoCuda("this program was built without it".into()))
+            }
+            _ => Err(ModelError::UnknownDevice(text.to_owned())),
+        }
+    }
+
     /// `auto` is the first GPU if there is one. A GPU that cannot be used is an error, even then.
+    #[cfg(feature = "cuda")]
     fn from_str(text: &str) -> Result<Device, ModelError> {
         let ordinal = match text {
             "cpu" => return Ok(Device::cpu()),
@@ -83,6 +100,7 @@ impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Device::Cpu(_) => f.write_str("cpu"),
+            #[cfg(feature = "cuda")]
             Device::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
         }
     }

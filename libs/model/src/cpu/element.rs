@@ -53,6 +53,7 @@ impl Element for f32 {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
+#[cfg_attr(target_feature = "simd128", allow(dead_code))]
 pub(super) struct Bf16(u16);
 
 impl Element for Bf16 {

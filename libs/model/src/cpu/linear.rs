@@ -120,19 +120,20 @@ impl<P: Simd> Multiplier<P> {
                     let mut upcoming = later[..later.len().min(packed.len())].as_chunks::<STRIPS>().0.iter();
                     for first_row in first_rows.clone() {
                         let operand = &operand[first_row * stride..];
-                        Product { rows: TILE_ROWS, operand, stride, depth, packed, accumulate: false }
-                            .write_strided(
-                                self.simd,
-                                strides,
-                                bytemuck::cast_slice_mut(&mut tile),
-                                #[inline(always)]
-                                || {
-                                    if let Some(lines) = upcoming.next() {
-                                        prefetch(lines);
-                                    }
-                                    prefetcher.next_chunk();
-                                },
-                            );
+                        // Narrow tiles can leave out the rows that are only padding.
+                        let rows = if P::NARROW { TILE_ROWS.min(count - first_row) } else { TILE_ROWS };
+                        Product { rows, operand, stride, depth, packed, accumulate: false }.write_strided(
+                            self.simd,
+                            strides,
+                            bytemuck::cast_slice_mut(&mut tile),
+                            #[inline(always)]
+                            || {
+                                if let Some(lines) = upcoming.next() {
+                                    prefetch(lines);
+                                }
+                                prefetcher.next_chunk();
+                            },
+                        );
                         for (row, sums) in (first_row..count).zip(tile.as_chunks::<STRIPS>().0) {
                             let strips = STRIPS.min(layer.outputs / LANES - panel * STRIPS);
                             let outputs = self.finish(row, bytemuck::cast(*sums), terms);

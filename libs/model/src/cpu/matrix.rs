@@ -124,16 +124,22 @@ impl Product<'_> {
         tick: &mut impl FnMut(),
     ) {
         for strip in strips.step_by(WIDTH) {
-            for row in rows.clone().step_by(TILE_ROWS) {
+            for row in rows.clone().step_by(if S::NARROW { 2 } else { TILE_ROWS }) {
                 let corner = &mut output[row * strides.output + strip * LANES..];
-                self.tile::<S, WIDTH>(simd, strides, row, strip, corner, tick);
+                if !S::NARROW {
+                    self.tile::<S, WIDTH, TILE_ROWS>(simd, strides, row, strip, corner, tick);
+                } else if row + 1 < rows.end {
+                    self.tile::<S, WIDTH, 2>(simd, strides, row, strip, corner, tick);
+                } else {
+                    self.tile::<S, WIDTH, 1>(simd, strides, row, strip, corner, tick);
+                }
             }
         }
     }
 
     #[inline(always)]
     #[allow(unsafe_code, clippy::needless_range_loop)]
-    fn tile<S: Simd, const WIDTH: usize>(
+    fn tile<S: Simd, const WIDTH: usize, const HEIGHT: usize>(
         &self,
         simd: S,
         strides: Strides,
@@ -144,10 +150,9 @@ impl Product<'_> {
     ) {
         let operand_place = |row: usize, word: usize| row * self.stride + word * strides.word;
         let packed_place = |column: usize, word: usize| column * strides.strip + word * strides.line;
-        let operand =
-            &self.operand[first_row * self.stride..][..=operand_place(TILE_ROWS - 1, self.depth - 1)];
+        let operand = &self.operand[first_row * self.stride..][..=operand_place(HEIGHT - 1, self.depth - 1)];
         let packed = &self.packed[strip * strides.strip..][..=packed_place(WIDTH - 1, self.depth - 1)];
-        let mut sums = [[S::Vector::zeroed(); WIDTH]; TILE_ROWS];
+        let mut sums = [[S::Vector::zeroed(); WIDTH]; HEIGHT];
         // A loop of its own between ticks, or the compiler would keep some sums on the stack.
         let mut first = 0;
         while first < self.depth {
@@ -159,7 +164,7 @@ impl Product<'_> {
                     // SAFETY: `packed` was cut just above to reach the place of the last column and word.
                     weights[column] = simd.load(unsafe { packed.get_unchecked(packed_place(column, word)) });
                 }
-                for row in 0..TILE_ROWS {
+                for row in 0..HEIGHT {
                     // SAFETY: `operand` was cut just above to reach the place of the last row and word.
                     let input = simd.splat(unsafe { *operand.get_unchecked(operand_place(row, word)) });
                     for column in 0..WIDTH {
@@ -168,7 +173,7 @@ impl Product<'_> {
                 }
             }
         }
-        for row in 0..TILE_ROWS {
+        for row in 0..HEIGHT {
             if first_row + row < self.rows {
                 let lines = output[row * strides.output..][..WIDTH * LANES].as_chunks_mut::<LANES>().0;
                 for column in 0..WIDTH {

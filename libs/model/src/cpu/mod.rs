@@ -32,12 +32,7 @@ pub use learner::{CrossEntropy, Learner, Targets};
 pub(crate) use rows::{add_scaled, dot};
 pub use simd::InstructionSet;
 
-use self::{
-    element::{Bf16, Int8},
-    part::CpuPart,
-    simd::{Plain, Simd},
-    stepper::CpuStepper,
-};
+use self::{element::Int8, part::CpuPart, simd::Simd, stepper::CpuStepper};
 use crate::{Loaded, ModelError, Stepper, forward::Network};
 
 struct CpuModel<S, P> {
@@ -80,8 +75,21 @@ fn load_native(
     })
 }
 
+#[cfg(target_feature = "simd128")]
+pub(crate) fn load(checkpoint: &Checkpoint, _: InstructionSet, precision: Precision) -> Box<dyn Loaded> {
+    use simd::wasm::Simd128;
+    let floats = Simd128::<f32>(PhantomData);
+    match precision {
+        // WebAssembly has no instructions for bf16, so f32 is both faster and more exact.
+        Precision::F32 | Precision::Bf16 => load_for(checkpoint, floats, floats),
+        Precision::Int8 => load_for(checkpoint, floats, Simd128::<Int8>(PhantomData)),
+    }
+}
+
+#[cfg(not(target_feature = "simd128"))]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 pub(crate) fn load(checkpoint: &Checkpoint, most: InstructionSet, precision: Precision) -> Box<dyn Loaded> {
+    use self::{element::Bf16, simd::Plain};
     #[cfg(target_arch = "x86_64")]
     if let Some(loaded) = load_native(checkpoint, most, precision) {
         return loaded;

@@ -19,6 +19,8 @@ pub(super) trait Simd: Copy + Send + Sync + 'static {
     type Vector: Pod;
     /// Whether there are registers for a tile of a product four vectors wide.
     const WIDE: bool = false;
+    /// Whether there are registers for only two rows of a tile at a time.
+    const NARROW: bool = false;
     /// Whether multiplying and adding is one instruction.
     const FUSES: bool = true;
 
@@ -150,6 +152,58 @@ pub(super) mod x86 {
         true,
         |sum, a, b| _mm512_dpbusd_epi32(sum, a, b)
     );
+}
+
+#[cfg(target_feature = "simd128")]
+pub(super) mod wasm {
+    use std::{arch::wasm32::*, marker::PhantomData};
+
+    use super::Simd;
+    use crate::cpu::element::Int8;
+
+    /// WebAssembly's vectors of 128 bits, which every current browser has.
+    #[derive(Clone, Copy)]
+    pub struct Simd128<E>(pub PhantomData<E>);
+
+    macro_rules! simd128 {
+        ($element:ty, $products:ident, $add:ident) => {
+            impl Simd for Simd128<$element> {
+                type Element = $element;
+                type Vector = [v128; 4];
+                const NARROW: bool = true;
+                const FUSES: bool = false;
+
+                #[inline(always)]
+                fn dot(self, mut sum: [v128; 4], a: [v128; 4], b: [v128; 4]) -> [v128; 4] {
+                    for part in 0..4 {
+                        sum[part] = $add(sum[part], $products(a[part], b[part]));
+                    }
+                    sum
+                }
+
+                #[inline(always)]
+                fn splat(self, word: u32) -> [v128; 4] {
+                    [u32x4_splat(word); 4]
+                }
+
+                #[inline(always)]
+                fn vectorised<R>(self, work: impl FnOnce() -> R) -> R {
+                    work()
+                }
+            }
+        };
+    }
+
+    simd128!(f32, f32x4_mul, f32x4_add);
+    simd128!(Int8, byte_products, i32x4_add);
+
+    /// WebAssembly multiplies only pairs of 16 bits into 32, so the even and the odd bytes are widened in place.
+    #[inline(always)]
+    fn byte_products(unsigned: v128, signed: v128) -> v128 {
+        let even = i32x4_dot_i16x8(v128_and(unsigned, u16x8_splat(0xff)), i16x8_shr(i16x8_shl(signed, 8), 8));
+        let odd = i32x4_dot_i16x8(u16x8_shr(unsigned, 8), i16x8_shr(signed, 8));
+        i32x4_add(even, odd)
+    }
 }
 
 /// The widest instructions that the CPU kernels may use.
