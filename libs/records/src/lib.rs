@@ -19,18 +19,29 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+// Without `files`, only spelling and writing games as text is left, which builds for WebAssembly.
+#![cfg_attr(not(feature = "files"), allow(dead_code, unused_imports))]
+
+#[cfg(feature = "files")]
 mod error;
 pub mod limits;
 mod notation;
+#[cfg(feature = "files")]
 mod parallel;
+#[cfg(feature = "files")]
 mod read;
 mod record;
 mod transcript;
 mod write;
 
+#[cfg(feature = "files")]
 pub use error::ReadError;
+#[cfg(feature = "files")]
 pub use parallel::map_in_parallel;
+#[cfg(feature = "files")]
 pub use read::{GameFile, Wanted, files, read, read_files};
 pub use record::{NULL_MOVE, Record};
 pub use transcript::{Scene, Transcript, spell};
-pub use write::{Format, Output, UnknownFormat, Unwritable, Writer, write_text, write_text_unchecked};
+pub use write::{Format, UnknownFormat, Unwritable, write_text, write_text_unchecked};
+#[cfg(feature = "files")]
+pub use write::{Output, Writer};

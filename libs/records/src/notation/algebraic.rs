@@ -2,8 +2,8 @@
 
 use herd_rules::{Board, Move, Position as _, chess, xiangqi};
 
+use super::Flaw;
 use super::{Fits, san, spelling};
-use crate::error::Flaw;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Algebraic {

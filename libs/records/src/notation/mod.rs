@@ -2,15 +2,17 @@
 
 mod algebraic;
 pub mod coordinates;
+mod flaw;
 mod relative;
 pub mod san;
 pub mod spelling;
 
 pub use algebraic::{Algebraic, Reading};
+pub use flaw::Flaw;
 use herd_rules::{Board, Game, Move, Position};
 pub use relative::Relative;
 
-use crate::{NULL_MOVE, error::Flaw};
+use crate::NULL_MOVE;
 
 /// Kept before a move that follows a lone `N`, which may mark a novelty or be this move's knight.
 pub const LONE_N: &str = "N ";

@@ -7,7 +7,7 @@ use herd_rules::{
 };
 
 use super::Fits;
-use crate::error::Flaw;
+use super::Flaw;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Relative {

@@ -9,8 +9,8 @@ use herd_rules::{Board, Game, Move, Position};
 use super::draft::{Draft, Noted};
 use crate::{
     NULL_MOVE,
-    error::{Fault, Flaw, Problem},
-    notation::{self, Algebraic, Dialect, Reading, Written},
+    error::{Fault, Problem},
+    notation::{self, Algebraic, Dialect, Flaw, Reading, Written},
     record::find_tag,
 };
 

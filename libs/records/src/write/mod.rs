@@ -1,44 +1,16 @@
 //! From records to a file.
 
 mod format;
+#[cfg(feature = "files")]
 mod output;
 mod pgn;
-
-use std::{
-    io::{self, Write},
-    path::Path,
-};
+#[cfg(feature = "files")]
+mod writer;
 
 pub use format::{Format, UnknownFormat};
+#[cfg(feature = "files")]
 pub use output::Output;
 pub(crate) use pgn::push_move;
 pub use pgn::{Unwritable, write as write_text, write_unchecked as write_text_unchecked};
-
-use crate::Record;
-
-/// Writes records as UTF-8 text. A regular file is replaced only by [`finish`](Writer::finish).
-pub struct Writer {
-    output: Output,
-    format: Format,
-    game: String,
-}
-
-impl Writer {
-    /// `-` is standard output. A name that ends in `.zst` or `.gz` is compressed.
-    pub fn create(path: &Path, format: Format) -> io::Result<Writer> {
-        Ok(Writer { output: Output::create(path)?, format, game: String::new() })
-    }
-
-    /// A record that the format cannot hold, or with an illegal move, is an error of kind
-    /// [`InvalidInput`](io::ErrorKind::InvalidInput). None of it is written, and the writer stays usable.
-    pub fn write(&mut self, record: &Record) -> io::Result<()> {
-        self.game.clear();
-        pgn::write(record, self.format, &mut self.game)
-            .map_err(|cause| io::Error::new(io::ErrorKind::InvalidInput, cause))?;
-        self.output.write_all(self.game.as_bytes())
-    }
-
-    pub fn finish(self) -> io::Result<()> {
-        self.output.finish()
-    }
-}
+#[cfg(feature = "files")]
+pub use writer::Writer;
