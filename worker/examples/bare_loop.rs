@@ -5,80 +5,56 @@
 
 use std::{
     error::Error,
-    sync::atomic::{AtomicU64, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Instant,
 };
 
-use herd_arena::{GameRng, PlayerSpec, Sampling, SequenceId, Stream, Thought, random, stream};
+use herd_arena::{GameLoop, GameSetup, LoadedModel, LoopSettings, PlayerSpec, Seat};
 use herd_checkpoint::Checkpoint;
 use herd_model::Device;
 use herd_rules::{Board, Game, Referee};
-use herd_worker::{DeviceHost, LoadedModel, ModelHost};
+use herd_worker::{DeviceHost, ModelHost, ModelLoader};
 
 type Failure = Box<dyn Error + Send + Sync>;
 
 struct Match {
     game: Game,
-    sampling: Sampling,
+    player: PlayerSpec,
     games: u64,
     max_plies: usize,
     seed: u64,
-    batch_games: usize,
+    settings: LoopSettings,
     begun: AtomicU64,
 }
 
-struct Playing {
-    referee: Referee,
-    rng: GameRng,
-    sequence: SequenceId,
-}
-
 impl Match {
-    fn is_over(&self, game: &Playing) -> bool {
-        game.referee.verdict().is_some() || game.referee.moves().len() >= self.max_plies
-    }
-
-    fn reply(&self, game: &mut Playing) {
-        if !self.is_over(game) {
-            let reply = random(&game.referee, &mut game.rng);
-            game.referee.play_unchecked(reply);
-        }
-    }
-
     /// One thread's share. Returns its plies.
-    fn play(&self, model: &dyn LoadedModel) -> Result<usize, Failure> {
-        let (mut evaluator, mut games, mut plies) = (model.evaluator()?, Vec::new(), 0);
+    fn play(&self, model: &Arc<dyn LoadedModel>) -> Result<usize, Failure> {
+        let mut game_loop = GameLoop::new(self.settings);
+        let mut playing = 0;
+        let mut plies = 0;
         loop {
-            while games.len() < self.batch_games
+            while playing < self.settings.batch_games
                 && let number = self.begun.fetch_add(1, Ordering::Relaxed)
                 && number < self.games
             {
-                let referee = Referee::new(Board::start(self.game));
-                let (rng, sequence) =
-                    (stream(self.seed, Stream::Game(number)), evaluator.begin(referee.start(), 0)?);
-                let mut game = Playing { referee, rng, sequence };
-                if number % 2 == 1 {
-                    self.reply(&mut game);
-                }
-                games.push(game);
+                let model = Seat::new(self.player.player(), Some(model.clone()));
+                let seats = vec![model, Seat::new(PlayerSpec::Random.player(), None)];
+                let start = Referee::new(Board::start(self.game));
+                game_loop
+                    .begin(GameSetup::new(self.seed, number, start, seats, self.max_plies), self.max_plies);
+                playing += 1;
             }
-            if games.is_empty() {
+            if playing == 0 {
                 return Ok(plies);
             }
-            let begin = |game: &Playing| {
-                Thought::begin(self.sampling, None, &mut *evaluator, game.sequence, &game.referee)
-            };
-            let thoughts: Vec<Thought> = games.iter().map(begin).collect();
-            evaluator.step()?;
-            for (game, mut thought) in games.iter_mut().zip(thoughts) {
-                thought.hear(&mut *evaluator, &game.referee, &mut game.rng)?;
-                let choice = thought.go_on(&mut *evaluator, &game.referee).expect("nothing is searched");
-                game.referee.play_unchecked(choice.chosen);
-                self.reply(game);
-            }
-            for game in games.extract_if(.., |game| self.is_over(game)) {
-                plies += game.referee.moves().len();
-                evaluator.end(game.sequence);
+            for ended in game_loop.step(false) {
+                ended.record.transpose()?;
+                plies += ended.plies;
+                playing -= 1;
             }
         }
     }
@@ -89,21 +65,32 @@ fn main() -> Result<(), Failure> {
     let [player, games, max_plies, seed, threads] = &arguments[..] else {
         return Err("give PLAYER GAMES MAX_PLIES SEED THREADS".into());
     };
-    let PlayerSpec::Model(spec) = player.parse()? else { return Err("the player must be a model".into()) };
-    let (checkpoint, host) =
-        (Checkpoint::load(spec.model.as_ref())?, DeviceHost::new(Device::cpu(), None, None)?);
+    let player = player.parse()?;
+    let PlayerSpec::Model(spec) = &player else { return Err("the player must be a model".into()) };
+    let checkpoint = Checkpoint::load(spec.model.as_ref())?;
     let bundle = checkpoint.to_bundle();
-    let (game, sampling, batch_games) = (checkpoint.config().game, spec.sampling, host.batch_games());
-    let (games, max_plies, seed) = (games.parse()?, max_plies.parse()?, seed.parse()?);
-    let (job, threads) =
-        (Match { game, sampling, games, max_plies, seed, batch_games, begun: 0.into() }, threads.parse()?);
+    let host = DeviceHost::new(Device::cpu(), None, None)?;
+    let threads: usize = threads.parse()?;
+    let job = Match {
+        game: checkpoint.config().game,
+        player: player.clone(),
+        games: games.parse()?,
+        max_plies: max_plies.parse()?,
+        seed: seed.parse()?,
+        settings: LoopSettings {
+            batch_games: host.batch_games(),
+            groups: 1,
+            cache_bytes: host.cache_bytes(),
+        },
+        begun: 0.into(),
+    };
 
     // A match's time also includes making its model ready.
     let started = Instant::now();
     let model = host.load(&bundle, spec.precision)?;
     let plies: Result<usize, Failure> = std::thread::scope(|scope| {
-        let lanes: Vec<_> = (0usize..threads).map(|_| scope.spawn(|| job.play(&*model))).collect();
-        lanes.into_iter().map(|lane| lane.join().expect("a lane does not panic")).sum()
+        let playing: Vec<_> = (0..threads).map(|_| scope.spawn(|| job.play(&model))).collect();
+        playing.into_iter().map(|thread| thread.join().expect("a game loop does not panic")).sum()
     });
     println!(r#"{{"plies": {}, "seconds": {}}}"#, plies?, started.elapsed().as_secs_f64());
     Ok(())

@@ -1,180 +1,138 @@
-//! A thread that keeps many games in flight, and steps those that wait for a model together.
+//! A thread that feeds one game loop from the backlogs, and hands on the games that end.
 
 use std::{
     collections::HashMap,
     sync::{Arc, atomic::Ordering},
-    time::{Duration, Instant},
 };
 
-use crossbeam_channel::{Receiver, Sender};
-use herd_arena::engine::Engines;
+use herd_arena::{
+    EndedGame, Failure, GameLoop, Inbox, Lengths, LoadedModel, Pace, Spawner, catch_panic, engine::Engines,
+};
 
 use crate::{
-    batches::{Batches, IDLE},
-    budget::Lengths,
-    failure::{Failure, catch_panic},
-    game::{Game, Turn},
-    plan::{Plan, SlowestPlayer},
-    queues::{OpenJob, Report, WorkQueues, locked},
-    slow_players::SlowPlayers,
+    model_cache::Version,
+    plan::Plan,
+    queues::{Assignment, OpenJob, Report, WorkQueues, locked},
 };
 
-/// How long a thin batch waits for games that are with a search or an engine.
-const LINGER: Duration = Duration::from_millis(2);
-
-pub(crate) enum Message {
-    /// There may be games to take.
-    Wake,
-    Back(Box<Game>),
-}
-
-/// One job's games in this game thread.
-struct InFlight {
+/// One job's games in this thread.
+struct JobInFlight {
     games: usize,
     lengths: Lengths,
 }
 
+struct GameInFlight {
+    assignment: Assignment,
+    plan: Arc<Plan>,
+    versions: Vec<Option<Version>>,
+    opening_plies: usize,
+}
+
 pub(crate) struct GameThread {
     queues: Arc<WorkQueues>,
-    slow_players: SlowPlayers,
-    inbox: Receiver<Message>,
-    address: Sender<Message>,
-    batches: Batches,
-    /// By job.
-    in_flight: HashMap<*const Plan, InFlight>,
-    /// Games that are with a search or an engine.
-    away: usize,
+    game_loop: GameLoop,
+    jobs: HashMap<*const Plan, JobInFlight>,
+    games: HashMap<u64, GameInFlight>,
+    games_begun: u64,
     reports: Vec<Report>,
 }
 
+/// Searches share a pool of threads, and engines are waited for in the present runtime.
+pub(crate) fn spawner(threads: usize) -> Result<Spawner, rayon::ThreadPoolBuildError> {
+    let searches =
+        rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "search".into()).build()?;
+    let runtime = tokio::runtime::Handle::current();
+    Ok(Arc::new(move |pace, moves| match pace {
+        Pace::Engine => drop(runtime.spawn(moves)),
+        _ => searches.spawn_fifo(|| futures::executor::block_on(moves)),
+    }))
+}
+
 impl GameThread {
-    pub fn run(
-        queues: Arc<WorkQueues>,
-        slow_players: SlowPlayers,
-        (address, inbox): (Sender<Message>, Receiver<Message>),
-    ) {
-        let (batches, reports) = (Batches::new(&queues), Vec::new());
+    pub fn run(queues: Arc<WorkQueues>, spawner: Spawner, inbox: Inbox) {
         let mut this = GameThread {
+            game_loop: GameLoop::with_spawner(queues.loop_settings, spawner, inbox),
             queues,
-            slow_players,
-            inbox,
-            address,
-            batches,
-            in_flight: HashMap::new(),
-            away: 0,
-            reports,
+            jobs: HashMap::new(),
+            games: HashMap::new(),
+            games_begun: 0,
+            reports: Vec::new(),
         };
+        let mut ended = Vec::new();
         while !this.queues.stopping.load(Ordering::Relaxed) {
-            while let Some(game) = this.batches.resume() {
-                this.dispatch(game);
-            }
             let admitted = this.admit();
-            this.gather(admitted);
-            for mut game in this.batches.step() {
-                this.batches.hear(&mut game);
-                this.dispatch(game);
+            if !admitted && this.games.is_empty() {
+                // The last games of a job are committed at once.
+                this.queues.wake_coordinator.notify_one();
             }
+            ended.extend(this.game_loop.step(!admitted));
+            ended.drain(..).for_each(|game| this.finish(game));
             this.report();
-            this.batches.tidy(&this.queues);
+            this.game_loop.tidy(|model| starts_games_with(&this.queues, model));
         }
     }
 
     /// Begins new games where there is room. Returns whether it began any.
     fn admit(&mut self) -> bool {
-        let (jobs, mut admitted) = (locked(&self.queues.jobs).clone(), false);
+        let jobs = locked(&self.queues.jobs).clone();
+        let mut admitted = false;
         // From a random job, so that none has first call on the engines or the cache.
         for job in jobs.iter().cycle().skip(rand::random_range(0..jobs.len().max(1))).take(jobs.len()) {
-            let playing = self.in_flight.get(&Arc::as_ptr(&job.plan)).map_or(0, |in_flight| in_flight.games);
-            let room = self.queues.games_per_thread(job.plan.slowest_player()) - playing;
+            let playing = self.jobs.get(&Arc::as_ptr(&job.plan)).map_or(0, |in_flight| in_flight.games);
+            let room = self.queues.games_per_thread(job.plan.pace) - playing;
             let share = locked(&job.backlog.games).len().div_ceil(self.queues.threads);
             admitted |= (0..room.min(share)).map_while(|_| self.admit_one(job)).count() > 0;
         }
         admitted
     }
 
-    fn admit_one(&mut self, job: &OpenJob) -> Option<()> {
-        let key = Arc::as_ptr(&job.plan);
-        let limit = job.plan.spec.max_plies as usize;
-        let plies = self.in_flight.get(&key).map_or(limit, |in_flight| in_flight.lengths.typical());
-        let versions = job.plan.versions();
-        if !self.batches.has_room_for(&job.plan, &versions, plies) {
+    fn admit_one(&mut self, OpenJob { plan, backlog }: &OpenJob) -> Option<()> {
+        let key = Arc::as_ptr(plan);
+        let limit = plan.spec.max_plies as usize;
+        let plies = self.jobs.get(&key).map_or(limit, |in_flight| in_flight.lengths.typical());
+        let versions = plan.versions();
+        let seats = plan.seats(&versions);
+        if !self.game_loop.has_room_for(&seats, plies) {
             return None;
         }
-        let table = match job.plan.slowest_player() {
-            SlowestPlayer::Engine => Some(self.queues.engines.get().and_then(Engines::try_table)?),
+        let table = match plan.pace {
+            Pace::Engine => Some(self.queues.engines.get().and_then(Engines::try_table)?),
             _ => None,
         };
-        let assignment = self.queues.take(&job.backlog)?;
-        let made = catch_panic(|| Game::new(assignment.clone(), job.plan.clone(), table));
-        match made.and_then(|made| made.map_err(Failure::permanent)) {
+        let assignment = self.queues.take(backlog)?;
+        self.games_begun += 1;
+        let setup = catch_panic(|| plan.set_up(self.games_begun, &assignment, seats, table));
+        match setup.and_then(|setup| setup.map_err(Failure::permanent)) {
             Err(failure) => self.reports.push((assignment, Err(failure))),
-            Ok(mut game) => {
-                self.batches.seat(&mut game, versions, plies).unwrap_or_else(|failure| game.fail(failure));
-                self.in_flight
+            Ok(setup) => {
+                let opening_plies = setup.referee.moves().len();
+                self.games.insert(
+                    setup.id,
+                    GameInFlight { assignment, plan: plan.clone(), versions, opening_plies },
+                );
+                self.jobs
                     .entry(key)
-                    .or_insert(InFlight { games: 0, lengths: Lengths::up_to(limit) })
+                    .or_insert(JobInFlight { games: 0, lengths: Lengths::up_to(limit) })
                     .games += 1;
-                self.dispatch(Box::new(game));
+                self.game_loop.begin(setup, plies);
             }
         }
         Some(())
     }
 
-    /// Sends the game to whoever moves next.
-    fn dispatch(&mut self, mut game: Box<Game>) {
-        loop {
-            match game.advance() {
-                Turn::Model => match self.batches.think(game) {
-                    Some(moved) => game = moved,
-                    None => return,
-                },
-                Turn::Search { .. } => {
-                    self.away += 1;
-                    return self.slow_players.search(game, self.address.clone());
-                }
-                Turn::Engine => {
-                    self.away += 1;
-                    return self.slow_players.consult_engine(game, self.address.clone());
-                }
-                Turn::Over => return self.finish(*game),
-            }
+    fn finish(&mut self, ended: EndedGame) {
+        let GameInFlight { assignment, plan, versions, opening_plies } =
+            self.games.remove(&ended.id).expect("the game was counted");
+        let job = self.jobs.get_mut(&Arc::as_ptr(&plan)).expect("the game was counted");
+        job.games -= 1;
+        job.lengths.add(ended.plies);
+        if job.games == 0 {
+            self.jobs.remove(&Arc::as_ptr(&plan));
         }
-    }
-
-    fn finish(&mut self, mut game: Game) {
-        self.batches.unseat(&mut game);
-        let key = Arc::as_ptr(&game.plan);
-        let in_flight = self.in_flight.get_mut(&key).expect("the game was counted");
-        in_flight.games -= 1;
-        in_flight.lengths.add(game.referee.moves().len());
-        if in_flight.games == 0 {
-            self.in_flight.remove(&key);
-        }
-        self.reports.extend(game.into_result());
-    }
-
-    /// Takes back games from the slow players, waiting only if there is little else to do.
-    fn gather(&mut self, admitted: bool) {
-        if !admitted && self.batches.is_idle() {
-            if self.away == 0 {
-                // The last games of a job are committed at once.
-                self.queues.wake_coordinator.notify_one();
-            }
-            self.receive(Instant::now() + IDLE);
-        }
-        let now = Instant::now();
-        for _ in 0..self.inbox.len() {
-            self.receive(now);
-        }
-        while (1..self.away).contains(&self.batches.asking()) && now.elapsed() < LINGER {
-            self.receive(now + LINGER);
-        }
-    }
-
-    fn receive(&mut self, deadline: Instant) {
-        if let Ok(Message::Back(game)) = self.inbox.recv_deadline(deadline) {
-            self.away -= 1;
-            self.dispatch(game);
+        if let Some(record) = ended.record {
+            let played =
+                record.and_then(|record| plan.played(assignment.number, record, opening_plies, &versions));
+            self.reports.push((assignment, played));
         }
     }
 
@@ -187,4 +145,10 @@ impl GameThread {
             }
         }
     }
+}
+
+fn starts_games_with(queues: &WorkQueues, model: &Arc<dyn LoadedModel>) -> bool {
+    let jobs = locked(&queues.jobs).clone();
+    let mut versions = jobs.iter().flat_map(|job| job.plan.versions()).flatten();
+    versions.any(|version| Arc::ptr_eq(&version.model, model))
 }

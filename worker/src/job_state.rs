@@ -2,10 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
@@ -105,7 +102,7 @@ impl JobState {
     }
 
     pub fn accept(&mut self, lease: &Lease, attempt: u64) {
-        let held = Arc::new(HeldLease { id: lease.id, attempt, revoked: AtomicBool::new(false) });
+        let held = Arc::new(HeldLease { id: lease.id, attempt, revoked: Arc::default() });
         let games =
             lease.first_item * self.spec.games_per_item()..lease.end_item * self.spec.games_per_item();
         locked(&self.backlog.games).extend(games.map(|number| Assignment {
@@ -160,9 +157,7 @@ impl JobState {
         let Some(plan) = self.plan.as_ref().filter(|_| self.finished_bytes < MOST_UNCOMMITTED_BYTES) else {
             return 0;
         };
-        let games = queues
-            .games_at_once(plan.slowest_player())
-            .max((self.rate.per_second() * LEASE_SECONDS) as usize);
+        let games = queues.games_at_once(plan.pace).max((self.rate.per_second() * LEASE_SECONDS) as usize);
         self.backlog.low_water.store(games.div_ceil(2), Ordering::Relaxed);
         let wants_more = locked(&self.backlog.games).len() < games.div_ceil(2);
         if wants_more { (games as u64).div_ceil(self.spec.games_per_item()) } else { 0 }

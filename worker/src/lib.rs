@@ -1,31 +1,26 @@
 //! Takes leases from the orchestrator, plays their games, and commits the results.
 //!
 //! One task, the coordinator, tracks the jobs and talks to the orchestrator. A game thread for each core takes games
-//! from the queues that they share, and steps those that wait for a model in batches. Searches and engines think on
-//! other threads and hand their games back. Single moves are answered apart from all that.
+//! from the queues that they share, and plays them in a [`herd_arena::GameLoop`]. Single moves are answered apart
+//! from all that.
 
-mod batches;
-mod budget;
 mod coordinator;
-mod failure;
-mod game;
 mod game_thread;
 mod host;
 mod inference;
 mod job_state;
-mod labelling;
 mod link;
 mod model_cache;
 mod move_service;
 mod plan;
 mod queues;
-mod slow_players;
 
 use std::sync::Arc;
 
+pub use herd_arena::LoadedModel;
 use herd_arena::engine::EngineConfig;
 use herd_proto::{Client, ClientError};
-pub use host::{LoadedModel, ModelHost};
+pub use host::{ModelHost, ModelLoader};
 pub use inference::DeviceHost;
 use tokio_util::sync::CancellationToken;
 

@@ -6,13 +6,11 @@ use std::{
     time::Instant,
 };
 
+use herd_arena::LoadedModel;
 use herd_checkpoint::Precision;
 use herd_proto::{Client, wire::ModelInfo};
 
-use crate::{
-    host::{LoadedModel, ModelHost},
-    queues::locked,
-};
+use crate::{host::ModelHost, queues::locked};
 
 /// A checkpoint that is ready to play.
 #[derive(Clone)]

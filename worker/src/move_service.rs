@@ -11,9 +11,7 @@ use std::{
 };
 
 use herd_arena::{
-    GameRng, ModelSpec, PlayerSpec, Problem, Stream, alphabeta,
-    engine::{EngineSpec, Engines},
-    greedy, random, softmax_in_place, stream,
+    LoadedModel, ModelSpec, Pace, PlayerSpec, SingleMove, Stream, catch_panic, engine::Engines, stream,
 };
 use herd_proto::{
     rpc, start_from, unpack_moves,
@@ -23,8 +21,6 @@ use herd_rules::{Move, Position, Referee, Rules};
 use tokio::sync::Semaphore;
 
 use crate::{
-    failure::catch_panic_in,
-    host::LoadedModel,
     model_cache::{ModelCache, Version},
     queues::locked,
 };
@@ -73,8 +69,7 @@ impl MoveService {
     pub async fn reply_to(&self, question: Question) {
         let id = question.id;
         let late = |_| Err(format!("no move was found within {} seconds", DEADLINE.as_secs()));
-        let answering = async { catch_panic_in(self.answer(question)).await.map_err(|panic| panic.cause)? };
-        let answer = tokio::time::timeout(DEADLINE, answering).await.unwrap_or_else(late);
+        let answer = tokio::time::timeout(DEADLINE, self.answer(question)).await.unwrap_or_else(late);
         let answer =
             Answer { id, ..answer.unwrap_or_else(|failure| Answer { failure, ..Answer::default() }) };
         let client = self.model_cache.client.with_patience(DEADLINE);
@@ -86,31 +81,45 @@ impl MoveService {
     async fn answer(&self, question: Question) -> Result<Answer, String> {
         let game = position(&question)?;
         let player = question.player.unwrap_or_default();
-        let mut rng = stream(question.seed, Stream::Game(game.moves().len() as u64));
-        match player.spec.parse::<PlayerSpec>().map_err(|cause| cause.to_string())? {
-            PlayerSpec::Random => Ok(plain(random(&game, &mut rng))),
-            PlayerSpec::Greedy => Ok(plain(greedy(&game, &mut rng))),
-            PlayerSpec::AlphaBeta { depth } => {
-                self.on_a_thread(move |abandoned| Ok(plain(alphabeta(&game, depth, &mut rng, abandoned))))
-                    .await
-            }
-            PlayerSpec::Engine(spec) => self.ask_engine(&spec, &game).await.map(plain),
+        let spec: PlayerSpec = player.spec.parse().map_err(|cause| format!("{cause}"))?;
+        let model = match &spec {
             PlayerSpec::Model(spec) => {
-                let model =
-                    self.fetch(player.model.ok_or("the question names no checkpoint")?, &spec).await?;
-                self.on_a_thread(move |abandoned| ask_model(&*model, &spec, &game, &mut rng, abandoned)).await
+                Some(self.fetch(player.model.ok_or("the question names no checkpoint")?, spec).await?)
             }
-        }
-    }
-
-    async fn on_a_thread(
-        &self,
-        think: impl FnOnce(&AtomicBool) -> Result<Answer, String> + Send + 'static,
-    ) -> Result<Answer, String> {
-        let _thread = self.threads.acquire().await;
+            _ => None,
+        };
+        let (table, _thread) = match spec.player().pace() {
+            Pace::Instant => (None, None),
+            Pace::Search | Pace::Model => (None, self.threads.acquire().await.ok()),
+            Pace::Engine => (
+                Some(self.engines.get().ok_or("this worker is still proving its engines")?.table().await),
+                None,
+            ),
+        };
         let guard = AbandonOnDrop(Arc::default());
         let abandoned = guard.0.clone();
-        tokio::task::spawn_blocking(move || think(&abandoned)).await.map_err(|cause| cause.to_string())?
+        let mut rng = stream(question.seed, Stream::Game(game.moves().len() as u64));
+        let finding = tokio::task::spawn_blocking(move || {
+            let request = SingleMove {
+                player: &spec,
+                game: &game,
+                model: model.as_deref(),
+                table,
+                abandoned: &abandoned,
+            };
+            catch_panic(|| request.find(&mut rng))?
+        });
+        let found = finding.await.map_err(|cause| cause.to_string())?.map_err(|failure| failure.cause)?;
+        let candidate =
+            |(legal, probability): (Move, f32)| Candidate { r#move: legal.bits().into(), probability };
+        Ok(Answer {
+            r#move: found.chosen.bits().into(),
+            candidates: found.candidates.into_iter().map(candidate).collect(),
+            chances: found
+                .chances
+                .map_or(Vec::new(), |chances| vec![chances.loss, chances.draw, chances.win]),
+            ..Answer::default()
+        })
     }
 
     async fn fetch(&self, info: ModelInfo, spec: &ModelSpec) -> Result<Arc<dyn LoadedModel>, String> {
@@ -120,15 +129,6 @@ impl MoveService {
         recent.push_front(version.clone());
         recent.truncate(RECENT_MODELS);
         Ok(version.model)
-    }
-
-    async fn ask_engine(&self, spec: &EngineSpec, game: &Referee) -> Result<Move, String> {
-        let mut table = self.engines.get().ok_or("this worker is still proving its engines")?.table().await;
-        let reply =
-            table.search(0, spec, game.start(), game.moves()).await.map_err(|cause| cause.to_string())?;
-        let legal =
-            reply.choice.and_then(|choice| game.board().check(choice).map_err(|_| choice.to_string()));
-        legal.map_err(|text| format!("the engine {} answered {text:?}, which is no legal move", spec.name))
     }
 }
 
@@ -146,30 +146,4 @@ fn position(question: &Question) -> Result<Referee, String> {
     }
     let rules = Rules::of_referee(game, &question.referee).map_err(|cause| cause.to_string())?;
     Ok(referee.with_rules(rules))
-}
-
-fn plain(chosen: Move) -> Answer {
-    Answer { r#move: chosen.bits().into(), ..Answer::default() }
-}
-
-fn ask_model(
-    model: &dyn LoadedModel,
-    spec: &ModelSpec,
-    game: &Referee,
-    rng: &mut GameRng,
-    abandoned: &AtomicBool,
-) -> Result<Answer, String> {
-    let problem = Problem { sampling: spec.sampling, search: spec.search, game, only: Vec::new(), abandoned };
-    let solved = model.evaluator().and_then(|mut evaluator| problem.solve(&mut *evaluator, rng));
-    let solution = solved.map_err(|cause| cause.to_string())?;
-    let mut probabilities = solution.logits;
-    softmax_in_place(&mut probabilities);
-    let candidate =
-        |(legal, probability): (&Move, f32)| Candidate { r#move: legal.bits().into(), probability };
-    let mut candidates: Vec<Candidate> =
-        game.legal_moves().iter().zip(probabilities).map(candidate).collect();
-    candidates.sort_by(|a, b| b.probability.total_cmp(&a.probability));
-    let chances =
-        solution.chances.map_or(Vec::new(), |chances| vec![chances.loss, chances.draw, chances.win]);
-    Ok(Answer { candidates, chances, ..plain(solution.choice.chosen) })
 }

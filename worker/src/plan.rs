@@ -2,33 +2,33 @@
 
 use std::{collections::BTreeMap, sync::RwLock};
 
-use herd_arena::{PlayerSpec, Stream, level_opening, stream};
-use herd_proto::{
-    start_from, unpack_moves,
-    wire::{Book, JobKind, JobSpec, ModelInfo, Opening},
+use herd_arena::{
+    Failure, GameRecord, GameSetup, Labeller, Pace, PlayerSpec, Plies, Seat, Stream,
+    engine::{Line, Table},
+    level_opening, stream,
 };
-use herd_rules::{Board, Game, Move, Rules};
+use herd_proto::{
+    pack_moves, start_fen, start_from, unpack_moves,
+    wire::{Book, JobKind, JobSpec, Label, ModelInfo, Opening, PlayedGame},
+};
+use herd_rules::{Board, Game, Move, Referee, Rules};
 use prost::Message;
 
-use crate::model_cache::{ModelCache, Version};
+use crate::{
+    model_cache::{ModelCache, Version},
+    queues::Assignment,
+};
 
 pub(crate) struct Plan {
     pub spec: JobSpec,
     pub players: Vec<PlayerSpec>,
-    pub rules: Rules,
+    /// That of its slowest player.
+    pub pace: Pace,
+    rules: Rules,
     /// What each player that is a model starts its next game with.
     versions: RwLock<Vec<Option<Version>>>,
     game: Game,
     book: Book,
-}
-
-/// What a job's games spend their time waiting for.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum SlowestPlayer {
-    Instant,
-    Search,
-    Model,
-    Engine,
 }
 
 fn show_step(followed: &Version) {
@@ -83,17 +83,8 @@ impl Plan {
         }
         let game = spec.game.parse().map_err(|cause| format!("{cause}"))?;
         let rules = Rules::of_referee(game, &spec.referee).map_err(|cause| cause.to_string())?;
-        Ok(Plan { spec, players, rules, versions: RwLock::new(versions), game, book })
-    }
-
-    pub fn slowest_player(&self) -> SlowestPlayer {
-        let slowest_player = |player: &PlayerSpec| match player {
-            PlayerSpec::Random | PlayerSpec::Greedy => SlowestPlayer::Instant,
-            PlayerSpec::AlphaBeta { .. } => SlowestPlayer::Search,
-            PlayerSpec::Model(_) => SlowestPlayer::Model,
-            PlayerSpec::Engine(_) => SlowestPlayer::Engine,
-        };
-        self.players.iter().map(slowest_player).max().unwrap_or(SlowestPlayer::Instant)
+        let pace = players.iter().map(|spec| spec.player().pace()).max().unwrap_or(Pace::Instant);
+        Ok(Plan { spec, players, pace, rules, versions: RwLock::new(versions), game, book })
     }
 
     pub fn versions(&self) -> Vec<Option<Version>> {
@@ -106,12 +97,76 @@ impl Plan {
         self.versions.write().expect("nothing panics under this lock")[player] = Some(version);
     }
 
-    pub fn book_entry(&self, item: u64) -> Option<&Opening> {
+    pub fn seats(&self, versions: &[Option<Version>]) -> Vec<Seat> {
+        let models = versions.iter().map(|version| Some(version.as_ref()?.model.clone()));
+        self.players.iter().zip(models).map(|(spec, model)| Seat::new(spec.player(), model)).collect()
+    }
+
+    pub fn set_up(
+        &self,
+        id: u64,
+        assignment: &Assignment,
+        seats: Vec<Seat>,
+        table: Option<Table>,
+    ) -> Result<GameSetup, String> {
+        let spec = &self.spec;
+        let (start, opening) = self.opening(assignment.number / spec.games_per_item())?;
+        let referee = Referee::new(start).with_rules(self.rules);
+        let mut setup = GameSetup::new(spec.seed, assignment.number, referee, seats, spec.max_plies as usize);
+        setup.id = id;
+        setup.adjudication = spec.adjudication_rules();
+        setup.keeps_choices = spec.kind() == JobKind::Rollout;
+        setup.table = table;
+        setup.abandoned = assignment.lease.revoked.clone();
+        if let (JobKind::Label, [PlayerSpec::Engine(engine)]) = (spec.kind(), &self.players[..]) {
+            play_from_book(&mut setup.referee.clone(), &opening)?;
+            setup.plies = Plies::Exactly(opening.len());
+            let most_lines = spec.label_moves.max(1) as usize;
+            let labeller = Labeller { engine: engine.clone(), recorded: opening, most_lines };
+            setup.seats = vec![Seat::new(Box::new(labeller), None)];
+        } else {
+            play_from_book(&mut setup.referee, &opening[..opening.len().min(spec.max_plies as usize)])?;
+        }
+        Ok(setup)
+    }
+
+    /// The game with this number, as it is committed.
+    pub fn played(
+        &self,
+        number: u64,
+        GameRecord { referee, verdict, notes }: GameRecord,
+        opening_plies: usize,
+        versions: &[Option<Version>],
+    ) -> Result<PlayedGame, Failure> {
+        let followed = self.spec.players.iter().zip(versions).find(|(player, _)| player.follows_tag);
+        let model = followed.and_then(|(_, version)| Some(&version.as_ref()?.info));
+        let labelled = self.book_entry(number).filter(|_| self.spec.kind() == JobKind::Label);
+        let values: Option<Vec<f32>> = notes.choices.iter().map(|choice| choice.value).collect();
+        let label = |lines: &Vec<Line>| Label {
+            moves: pack_moves(&lines.iter().map(|line| line.first).collect::<Vec<_>>()),
+            scores: lines.iter().map(|line| line.score).collect(),
+        };
+        Ok(PlayedGame {
+            fen: labelled.map_or_else(|| start_fen(referee.start()), |entry| entry.fen.clone()),
+            moves: pack_moves(referee.moves()),
+            opening_plies: opening_plies as u32,
+            verdict: verdict.to_byte().into(),
+            model_hash: model.map(|model| model.hash.clone()).unwrap_or_default(),
+            model_step: model.map_or(0, |model| model.step),
+            illegal_move: notes.illegal_move.unwrap_or_default(),
+            log_probabilities: notes.choices.iter().map(|choice| choice.log_probability).collect(),
+            values: values
+                .ok_or_else(|| Failure::permanent("a rollout's first player needs a value head"))?,
+            labels: notes.labels.iter().map(label).collect(),
+        })
+    }
+
+    fn book_entry(&self, item: u64) -> Option<&Opening> {
         Some(&self.book.openings[item.checked_rem(self.book.openings.len() as u64)? as usize])
     }
 
     /// It follows from the job and the item alone.
-    pub fn opening(&self, item: u64) -> Result<(Board, Vec<Move>), String> {
+    fn opening(&self, item: u64) -> Result<(Board, Vec<Move>), String> {
         if let Some(opening) = self.book_entry(item) {
             let start = start_from(self.game, &opening.fen).map_err(|cause| cause.to_string())?;
             return Ok((start, unpack_moves(&opening.moves).collect()));
@@ -119,4 +174,8 @@ impl Plan {
         let made_up = || level_opening(self.game, &mut stream(self.spec.seed, Stream::Opening(item)));
         Ok((Board::start(self.game), self.spec.level_openings.then(made_up).unwrap_or_default()))
     }
+}
+
+fn play_from_book(referee: &mut Referee, moves: &[Move]) -> Result<(), String> {
+    moves.iter().try_for_each(|&next| referee.play(next)).map_err(|cause| format!("in the book, {cause}"))
 }

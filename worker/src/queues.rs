@@ -9,20 +9,17 @@ use std::{
     time::Instant,
 };
 
-use herd_arena::engine::Engines;
+use herd_arena::{Failure, LoopSettings, Pace, engine::Engines};
 use herd_proto::wire::PlayedGame;
 use tokio::sync::Notify;
 
-use crate::{
-    failure::Failure,
-    plan::{Plan, SlowestPlayer},
-};
+use crate::plan::Plan;
 
 /// A lease that this worker holds.
 pub(crate) struct HeldLease {
     pub id: u64,
     pub attempt: u64,
-    pub revoked: AtomicBool,
+    pub revoked: Arc<AtomicBool>,
 }
 
 /// One game to play.
@@ -54,10 +51,7 @@ pub(crate) struct OpenJob {
 
 pub(crate) struct WorkQueues {
     pub threads: usize,
-    pub batch_games: usize,
-    /// How many groups of games take turns in a game thread.
-    pub groups: usize,
-    pub cache_bytes_per_thread: usize,
+    pub loop_settings: LoopSettings,
     pub engine_pool: usize,
     pub engines: OnceLock<Engines>,
     pub jobs: Mutex<Arc<[OpenJob]>>,
@@ -73,18 +67,17 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl WorkQueues {
     /// How many games of one job a game thread has in flight at most.
-    pub fn games_per_thread(&self, slowest_player: SlowestPlayer) -> usize {
-        match slowest_player {
-            SlowestPlayer::Instant => 32,
-            SlowestPlayer::Search => 2,
-            SlowestPlayer::Model => self.batch_games * self.groups,
-            SlowestPlayer::Engine => self.engine_pool,
+    pub fn games_per_thread(&self, pace: Pace) -> usize {
+        match pace {
+            Pace::Instant => 32,
+            Pace::Search => 2,
+            Pace::Model => self.loop_settings.batch_games * self.loop_settings.groups,
+            Pace::Engine => self.engine_pool,
         }
     }
 
-    pub fn games_at_once(&self, slowest_player: SlowestPlayer) -> usize {
-        self.games_per_thread(slowest_player)
-            * if slowest_player == SlowestPlayer::Engine { 1 } else { self.threads }
+    pub fn games_at_once(&self, pace: Pace) -> usize {
+        self.games_per_thread(pace) * if pace == Pace::Engine { 1 } else { self.threads }
     }
 
     pub fn take(&self, backlog: &Backlog) -> Option<Assignment> {

@@ -11,7 +11,7 @@ use herd_client::Publisher;
 use herd_model::{Device, stamp};
 use herd_proto::Client;
 use herd_rules::{Board, Game, Position, Referee};
-use herd_worker::{DeviceHost, LoadedModel, ModelHost, Settings};
+use herd_worker::{DeviceHost, LoadedModel, ModelHost, ModelLoader, Settings};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::harness::{self, Desk, Farm, TOKEN, eventually, moves_of};
@@ -60,7 +60,9 @@ impl ModelHost for Metered<DeviceHost> {
     fn check_alive(&self) -> Result<(), String> {
         self.0.check_alive()
     }
+}
 
+impl ModelLoader for Metered<DeviceHost> {
     fn load(&self, bundle: &[u8], precision: Option<Precision>) -> Result<Arc<dyn LoadedModel>, String> {
         self.1.most_models.fetch_max(self.1.models.fetch_add(1, SeqCst) + 1, SeqCst);
         Ok(Arc::new(MeteredModel(self.0.load(bundle, precision)?, self.1.clone())))

@@ -1,24 +1,35 @@
-//! Who plays and how: player specs, the built-in players, sampling and search on a model, and UCI engines.
+//! Where games are played: the [`Player`] and [`Evaluator`] traits, the built-in players, search, UCI engines, and
+//! the one batched [`GameLoop`].
 
 mod adjudication;
-mod alphabeta;
-mod builtin;
 pub mod engine;
 mod evaluator;
+mod failure;
+mod game_loop;
+mod loaded_model;
 mod openings;
+mod players;
 mod sampling;
 mod search;
+mod single_move;
 mod spec;
 mod streams;
 mod thought;
 
 pub use adjudication::{Adjudication, Adjudicator, DrawRule, ResignRule};
-pub use alphabeta::{alphabeta, appraise};
-pub use builtin::{greedy, random};
 pub use evaluator::{Chances, Evaluation, Evaluator, EvaluatorError, SequenceId};
+pub use failure::{Failure, Remedy, catch_panic};
+pub use game_loop::{
+    EndedGame, GameLoop, GameRecord, GameSetup, Inbox, Lengths, LoopSettings, MoveNotes, Plies, Seat, Spawner,
+};
+pub use loaded_model::LoadedModel;
 pub use openings::level_opening;
+#[cfg(feature = "engines")]
+pub use players::Labeller;
+pub use players::{Decision, Pace, Player, Progress, Turn, alphabeta, appraise, greedy, random};
 pub use sampling::{Draw, Sampling, most_probable, softmax_in_place};
 pub use search::Search;
+pub use single_move::{MoveFound, SingleMove};
 pub use spec::{ModelSpec, PlayerSpec, SpecError};
 pub use streams::{GameRng, Stream, stream};
 pub use thought::{Choice, Problem, Solution, Thought};

@@ -1,6 +1,6 @@
 use herd_rules::{Board, Game, Move, MoveList, Position};
 
-use crate::{GameRng, alphabeta::appraise, builtin::any};
+use crate::{GameRng, appraise, players::any};
 
 /// Enough for openings almost never to recur in a million games.
 const PLIES: usize = 8;

@@ -9,8 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crossbeam_channel::Sender;
-use herd_arena::engine::Engines;
+use herd_arena::{Inbox, LoopSettings, engine::Engines};
 use herd_proto::{
     Client, VERSION,
     wire::{EngineOffer, Lease, ModelInfo, Orders, Poll, Question, Worker},
@@ -20,14 +19,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Settings, WorkerError,
-    game_thread::{GameThread, Message},
+    game_thread::{GameThread, spawner},
     job_state::{JobState, Rate},
     link::{self, LinkEvent},
     model_cache::ModelCache,
     move_service::MoveService,
     plan::Plan,
     queues::{OpenJob, WorkQueues, locked},
-    slow_players::SlowPlayers,
 };
 
 const TICK: Duration = Duration::from_millis(100);
@@ -46,7 +44,7 @@ enum Event {
 pub(crate) struct Coordinator {
     status: Worker,
     queues: Arc<WorkQueues>,
-    game_threads: Vec<(Sender<Message>, std::thread::JoinHandle<()>)>,
+    game_threads: Vec<(Inbox, std::thread::JoinHandle<()>)>,
     model_cache: ModelCache,
     move_service: Arc<MoveService>,
     most_models: usize,
@@ -67,9 +65,11 @@ impl Coordinator {
         let Settings { threads, models, most_models, engines, engine_pool } = settings;
         let queues = Arc::new(WorkQueues {
             threads,
-            batch_games: models.batch_games(),
-            groups: if models.is_asynchronous() { 2 } else { 1 },
-            cache_bytes_per_thread: models.cache_bytes() / threads,
+            loop_settings: LoopSettings {
+                batch_games: models.batch_games(),
+                groups: if models.is_asynchronous() { 2 } else { 1 },
+                cache_bytes: models.cache_bytes() / threads,
+            },
             engine_pool,
             engines: Default::default(),
             jobs: Default::default(),
@@ -77,18 +77,17 @@ impl Coordinator {
             wake_coordinator: Default::default(),
             stopping: Default::default(),
         });
-        let searches =
-            rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "search".into()).build();
-        let searches = Arc::new(searches.map_err(|cause| WorkerError::Thread(cause.to_string()))?);
-        let slow_players = SlowPlayers { searches, runtime: tokio::runtime::Handle::current() };
+        let spawner = spawner(threads).map_err(|cause| WorkerError::Thread(cause.to_string()))?;
         let start_thread = |_| {
-            let (channel, queues, slow_players) =
-                (crossbeam_channel::unbounded(), queues.clone(), slow_players.clone());
-            let address = channel.0.clone();
-            let thread = std::thread::Builder::new()
-                .name("games".into())
-                .spawn(|| GameThread::run(queues, slow_players, channel));
-            Ok((address, thread.map_err(|cause| WorkerError::Thread(cause.to_string()))?))
+            let inbox = Inbox::default();
+            let play = {
+                let queues = queues.clone();
+                let spawner = spawner.clone();
+                let inbox = inbox.clone();
+                || GameThread::run(queues, spawner, inbox)
+            };
+            let thread = std::thread::Builder::new().name("games".into()).spawn(play);
+            Ok((inbox, thread.map_err(|cause| WorkerError::Thread(cause.to_string()))?))
         };
         let game_threads = (0..threads).map(start_thread).collect::<Result<_, WorkerError>>()?;
 
@@ -262,7 +261,7 @@ impl Coordinator {
         let open =
             |state: &JobState| Some(OpenJob { plan: state.plan.clone()?, backlog: state.backlog.clone() });
         *locked(&self.queues.jobs) = self.jobs.values().filter_map(open).collect();
-        self.game_threads.iter().for_each(|(game_thread, _)| drop(game_thread.send(Message::Wake)));
+        self.game_threads.iter().for_each(|(inbox, _)| inbox.wake());
     }
 
     /// The next poll, if one is due.

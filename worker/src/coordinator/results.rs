@@ -2,13 +2,11 @@
 
 use std::{collections::HashMap, sync::atomic::Ordering, time::Instant};
 
+use herd_arena::{Failure, Remedy};
 use herd_proto::{rpc, wire::Refusal};
 
 use super::{Coordinator, Event};
-use crate::{
-    failure::{Failure, Remedy},
-    queues::{Assignment, locked},
-};
+use crate::queues::{Assignment, locked};
 
 /// After this many faults in one game, the worker gives up on the job.
 const MOST_FAILURES: u8 = 3;

@@ -3,7 +3,23 @@
 use herd_rules::{Move, MoveList, Position, Referee};
 use rand::RngExt;
 
-use crate::GameRng;
+use crate::{Failure, GameRng, Player, Progress, Turn};
+
+pub(super) struct Random;
+
+impl Player for Random {
+    fn choose<'a>(&'a mut self, turn: Turn<'a>) -> Result<Progress<'a>, Failure> {
+        Ok(random(turn.game, turn.rng).into())
+    }
+}
+
+pub(super) struct Greedy;
+
+impl Player for Greedy {
+    fn choose<'a>(&'a mut self, turn: Turn<'a>) -> Result<Progress<'a>, Failure> {
+        Ok(greedy(turn.game, turn.rng).into())
+    }
+}
 
 pub(crate) fn any(moves: &[Move], rng: &mut GameRng) -> Move {
     moves[rng.random_range(0..moves.len())]

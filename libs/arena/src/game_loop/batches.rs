@@ -1,6 +1,6 @@
-//! One game thread's games on models, within one budget of memory.
+//! One game loop's games on models, within one budget of memory.
 //!
-//! The games are in one group, or on a GPU in two: while the device steps one group, the game thread plays the other's
+//! The games are in one group, or on a GPU in two: while the device steps one group, the loop plays the other's
 //! moves. A group has a batch for each model, which all jobs share.
 
 use std::{
@@ -9,18 +9,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use herd_arena::{Evaluator, ModelSpec, PlayerSpec, Search, SequenceId};
 use metrics::Histogram;
 
-use crate::{
+use super::{
+    LoopSettings,
     budget::Budget,
-    failure::{Failure, Remedy, catch_panic},
     game::{Game, Seat},
-    host::LoadedModel,
-    model_cache::Version,
-    plan::Plan,
-    queues::{WorkQueues, locked},
 };
+use crate::{Evaluator, Failure, LoadedModel, Pace, Remedy, catch_panic};
 
 /// How long a batch with no games keeps its cache.
 pub(crate) const IDLE: Duration = Duration::from_secs(1);
@@ -45,7 +41,7 @@ impl Batch {
     fn with_evaluator<T>(
         &mut self,
         game: &mut Game,
-        work: impl FnOnce(&mut Game, &mut dyn Evaluator) -> T,
+        work: impl FnOnce(&mut Game, &mut (dyn Evaluator + 'static)) -> T,
     ) -> Option<T> {
         let done = match &self.failure {
             Some(failure) => Err(failure.clone()),
@@ -67,8 +63,8 @@ impl Group {
         self.batches.iter().map(|batch| batch.seats).sum()
     }
 
-    fn batch_of(&mut self, version: &Version) -> Option<&mut Batch> {
-        self.batches.iter_mut().find(|batch| Arc::ptr_eq(&batch.model, &version.model))
+    fn batch_of(&mut self, model: &Arc<dyn LoadedModel>) -> Option<&mut Batch> {
+        self.batches.iter_mut().find(|batch| Arc::ptr_eq(&batch.model, model))
     }
 }
 
@@ -84,30 +80,19 @@ pub(crate) struct Batches {
     fill_ratio: Histogram,
 }
 
-/// The most cache that a game takes up to this many plies. `versions` has the model of each player that is one.
-fn bytes_of_game<'a>(
-    plan: &Plan,
-    versions: impl Iterator<Item = Option<&'a Version>>,
-    plies: usize,
-) -> usize {
-    let bytes = |(player, version): (&PlayerSpec, Option<&Version>)| match (player, version) {
-        (PlayerSpec::Model(spec), Some(Version { model, .. })) => {
-            let searching = spec.search.map_or(0, |search| search.bytes(model.bytes_per_fork()));
-            model.bytes_per_sequence(plies) + searching
-        }
-        _ => 0,
-    };
-    plan.players.iter().zip(versions).map(bytes).sum()
+/// The most cache that a game takes up to this many plies.
+fn bytes_of_game(seats: &[Seat], plies: usize) -> usize {
+    seats.iter().filter_map(|seat| Some(seat.player.cache_bytes(seat.model.as_deref()?, plies))).sum()
 }
 
 impl Batches {
-    pub fn new(queues: &WorkQueues) -> Batches {
+    pub fn new(settings: LoopSettings) -> Batches {
         Batches {
-            groups: (0..queues.groups).map(|_| Group::default()).collect(),
+            groups: (0..settings.groups).map(|_| Group::default()).collect(),
             current: 0,
-            budget: Budget::new(queues.cache_bytes_per_thread),
+            budget: Budget::new(settings.cache_bytes),
             waiting_for_room: VecDeque::new(),
-            full_batch: queues.batch_games,
+            full_batch: settings.batch_games,
             step_seconds: metrics::histogram!("herd_worker_step_seconds"),
             fill_ratio: metrics::histogram!("herd_worker_batch_fill_ratio"),
         }
@@ -127,70 +112,52 @@ impl Batches {
         self.all().all(|batch| batch.asking.is_empty() && batch.submitted.is_empty())
     }
 
-    /// For a game with these versions of its models, up to this many plies. Games that have begun come first.
-    pub fn has_room_for(&self, plan: &Plan, versions: &[Option<Version>], plies: usize) -> bool {
-        versions.iter().all(Option::is_none)
-            || (self.budget.has_room_for(bytes_of_game(plan, versions.iter().map(Option::as_ref), plies))
+    /// For a game of these players, up to this many plies. Games that have begun come first.
+    pub fn has_room_for(&self, seats: &[Seat], plies: usize) -> bool {
+        seats.iter().all(|seat| seat.model.is_none())
+            || (self.budget.has_room_for(bytes_of_game(seats, plies))
                 && self.waiting_for_room.is_empty()
                 && self.all().all(|batch| batch.failure.is_none()))
     }
 
-    /// Gives each of the game's models a sequence, and the game room for this many plies.
-    pub fn seat(
-        &mut self,
-        game: &mut Game,
-        versions: Vec<Option<Version>>,
-        plies: usize,
-    ) -> Result<(), Failure> {
-        let plan = game.plan.clone();
-        game.reservation =
-            self.budget.reserve(plies, bytes_of_game(&plan, versions.iter().map(Option::as_ref), plies));
+    /// Gives each of the game's models a place in a batch, and the game room for this many plies.
+    pub fn seat(&mut self, game: &mut Game, plies: usize) -> Result<(), Failure> {
+        game.reservation = self.budget.reserve(plies, bytes_of_game(&game.setup.seats, plies));
         game.group =
             (0..self.groups.len()).min_by_key(|&group| self.groups[group].seats()).expect("there is a group");
-        for (player, version) in plan.players.iter().zip(versions) {
-            let seat = match (player, version) {
-                (PlayerSpec::Model(spec), Some(version)) => {
-                    Some(Seat { sequence: self.begin(game, spec, &version)?, version })
+        let group = &mut self.groups[game.group];
+        for seat in &mut game.setup.seats {
+            let Some(model) = &seat.model else {
+                if seat.pace == Pace::Model {
+                    return Err(Failure::permanent("a model's player was given no model"));
                 }
-                _ => None,
+                continue;
             };
-            game.seats.push(seat);
+            if group.batch_of(model).is_none() {
+                group.batches.push(Batch {
+                    model: model.clone(),
+                    evaluator: model.evaluator().map_err(|error| self.budget.failure_for(error))?,
+                    seats: 0,
+                    asking: Vec::new(),
+                    submitted: Vec::new(),
+                    last_used: Instant::now(),
+                    failure: None,
+                });
+            }
+            group.batch_of(model).expect("it was just made").seats += 1;
+            seat.is_in_batch = true;
         }
         Ok(())
     }
 
-    fn begin(&mut self, game: &Game, spec: &ModelSpec, version: &Version) -> Result<SequenceId, Failure> {
-        let group = &mut self.groups[game.group];
-        if group.batch_of(version).is_none() {
-            group.batches.push(Batch {
-                model: version.model.clone(),
-                evaluator: version.model.evaluator().map_err(|error| self.budget.failure_for(error))?,
-                seats: 0,
-                asking: Vec::new(),
-                submitted: Vec::new(),
-                last_used: Instant::now(),
-                failure: None,
-            });
-        }
-        let batch = group.batch_of(version).expect("it was just made");
-        let begun = batch.evaluator.begin(game.referee.start(), Search::depth(spec.search));
-        batch.seats += usize::from(begun.is_ok());
-        begun.map_err(|error| self.budget.failure_for(error))
-    }
-
     /// Gives back all that the game holds.
     pub fn unseat(&mut self, game: &mut Game) {
-        let mover = game.mover();
-        for (player, seat) in game.seats.iter().enumerate() {
-            let Some(seat) = seat else { continue };
-            let batch = self.groups[game.group].batch_of(&seat.version).expect("a batch outlives its seats");
+        for seat in game.setup.seats.iter_mut().filter(|seat| seat.is_in_batch) {
+            let batch = self.batch_of(game.group, seat);
             batch.seats -= 1;
             batch.last_used = Instant::now();
             if batch.failure.is_none() {
-                if let Some(thought) = game.thought.take_if(|_| player == mover) {
-                    thought.end(&mut *batch.evaluator);
-                }
-                batch.evaluator.end(seat.sequence);
+                seat.player.leave(&mut *batch.evaluator);
             }
         }
         self.budget.release(std::mem::take(&mut game.reservation));
@@ -202,8 +169,9 @@ impl Batches {
             self.waiting_for_room.push_back(game);
             return None;
         }
-        let batch = self.batch_of_mover(&game);
-        if batch.with_evaluator(&mut game, Game::think) == Some(false) {
+        let batch = self.batch_of(game.group, game.mover());
+        if batch.with_evaluator(&mut game, |game, evaluator| game.choose_now(Some(evaluator))) == Some(false)
+        {
             batch.asking.push(game);
             return None;
         }
@@ -213,7 +181,7 @@ impl Batches {
     /// A game that has waited for room, and can now go on.
     pub fn resume(&mut self) -> Option<Box<Game>> {
         let first = self.waiting_for_room.front_mut()?;
-        (first.is_revoked() || make_room(&mut self.budget, first))
+        (first.is_abandoned() || make_room(&mut self.budget, first))
             .then(|| self.waiting_for_room.pop_front())?
     }
 
@@ -244,25 +212,22 @@ impl Batches {
 
     /// Gives a game the answers of its step. That must happen before the next one.
     pub fn hear(&mut self, game: &mut Game) {
-        self.batch_of_mover(game).with_evaluator(game, Game::hear);
+        self.batch_of(game.group, game.mover()).with_evaluator(game, Game::hear);
     }
 
-    fn batch_of_mover(&mut self, game: &Game) -> &mut Batch {
-        let seat = game.seats[game.mover()].as_ref().expect("a model has a seat");
-        self.groups[game.group].batch_of(&seat.version).expect("a batch outlives its seats")
+    fn batch_of(&mut self, group: usize, seat: &Seat) -> &mut Batch {
+        let model = seat.model.as_ref().expect("a game does not begin without its models");
+        self.groups[group].batch_of(model).expect("a batch outlives its seats")
     }
 
-    /// Frees the caches that are spoilt or have been idle for a while, and the models that no job starts games with.
-    pub fn tidy(&mut self, queues: &WorkQueues) {
-        let is_in_use = |batch: &Batch| {
-            let jobs = locked(&queues.jobs).clone();
-            let mut versions = jobs.iter().flat_map(|job| job.plan.versions()).flatten();
-            versions.any(|version| Arc::ptr_eq(&version.model, &batch.model))
-        };
+    /// Frees the caches that no game is in, if they are spoilt, have been idle for a while or are no longer wanted.
+    pub fn tidy(&mut self, is_wanted: impl Fn(&Arc<dyn LoadedModel>) -> bool) {
         for group in &mut self.groups {
             group.batches.retain(|batch| {
                 batch.seats > 0
-                    || (batch.failure.is_none() && batch.last_used.elapsed() < IDLE && is_in_use(batch))
+                    || (batch.failure.is_none()
+                        && batch.last_used.elapsed() < IDLE
+                        && is_wanted(&batch.model))
             });
         }
     }
@@ -270,10 +235,9 @@ impl Batches {
 
 /// Returns whether the game has room for its next move.
 fn make_room(budget: &mut Budget, game: &mut Game) -> bool {
-    if game.referee.moves().len() <= game.reservation.plies {
+    if game.plies() <= game.reservation.plies {
         return true;
     }
-    let versions = game.seats.iter().map(|seat| seat.as_ref().map(|seat| &seat.version));
-    let bytes = bytes_of_game(&game.plan, versions, game.plan.spec.max_plies as usize);
+    let bytes = bytes_of_game(&game.setup.seats, game.most_plies());
     budget.try_grow(&mut game.reservation, bytes)
 }

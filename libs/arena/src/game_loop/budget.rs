@@ -1,13 +1,11 @@
-//! How much KV cache one game thread's games may take.
+//! How much KV cache one game loop's games may take.
 //!
 //! Most games end long before their limit, so each starts with room for a typical length. One that goes on longer
 //! gets room for the whole of its limit, or waits until there is some.
 
 use std::time::{Duration, Instant};
 
-use herd_arena::EvaluatorError;
-
-use crate::failure::{Failure, Remedy};
+use crate::{EvaluatorError, Failure, Remedy};
 
 /// How long the budget stays cut after the device has run out of memory.
 const CUT_DURATION: Duration = Duration::from_secs(600);
@@ -17,7 +15,7 @@ const MARGIN: f32 = 1.5;
 const REMEMBERED_GAMES: f32 = 32.0;
 
 /// How long one job's games are.
-pub(crate) struct Lengths {
+pub struct Lengths {
     limit: usize,
     mean: f32,
 }
@@ -96,7 +94,7 @@ impl Budget {
 
     /// What becomes of the games that meet this error.
     pub fn failure_for(&mut self, error: EvaluatorError) -> Failure {
-        let EvaluatorError::OutOfMemory(cause) = error else { return Failure::permanent(error.to_string()) };
+        let EvaluatorError::OutOfMemory(cause) = error else { return error.into() };
         let limit = self.limit();
         // Once the budget is nothing, games are played one at a time, and there is nothing left to shrink.
         let remedy = if limit == 0 { Remedy::Retry } else { Remedy::Requeue };

@@ -1,3 +1,6 @@
+mod checker;
+mod game_loop;
+
 use std::sync::atomic::AtomicBool;
 
 use herd_arena::*;

@@ -6,17 +6,19 @@ use std::{
 };
 
 use futures::FutureExt;
-use herd_arena::engine::EngineError;
+
+use crate::{EvaluatorError, engine::EngineError};
 
 /// A fault of the machinery. It is never scored.
-#[derive(Clone)]
-pub(crate) struct Failure {
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct Failure {
     pub cause: String,
     pub remedy: Remedy,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Remedy {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remedy {
     /// The cause has been dealt with, so the game is played again however often this happens.
     Requeue,
     /// The game is played again, a few times at most.
@@ -25,13 +27,13 @@ pub(crate) enum Remedy {
 }
 
 impl Failure {
-    pub fn permanent(cause: String) -> Failure {
-        Failure { cause, remedy: Remedy::None }
+    pub fn permanent(cause: impl ToString) -> Failure {
+        Failure { cause: cause.to_string(), remedy: Remedy::None }
     }
 }
 
 /// A bug that one job's input sets off must fail that job, and not the worker with all its others.
-pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
+pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
     panic::catch_unwind(AssertUnwindSafe(work)).map_err(failure_of_panic)
 }
 
@@ -51,6 +53,15 @@ impl From<EngineError> for Failure {
         Failure {
             cause: error.to_string(),
             remedy: if error.is_permanent() { Remedy::None } else { Remedy::Retry },
+        }
+    }
+}
+
+impl From<EvaluatorError> for Failure {
+    fn from(error: EvaluatorError) -> Failure {
+        match error {
+            EvaluatorError::OutOfMemory(cause) => Failure { cause, remedy: Remedy::Retry },
+            EvaluatorError::Failed(cause) => Failure::permanent(cause),
         }
     }
 }

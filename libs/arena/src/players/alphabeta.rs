@@ -5,11 +5,25 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use herd_rules::{Board, Move, MoveList, Position, Referee, Side, Verdict, with_position};
 use rand::seq::SliceRandom;
 
-use crate::GameRng;
+use crate::{Failure, GameRng, Pace, Player, Progress, Turn};
 
 const MATE: i32 = 30_000;
 /// More than a capture can gain in placement, beyond the piece itself.
 const PLACEMENT_MARGIN: i32 = 150;
+
+pub(super) struct AlphaBeta {
+    pub depth: u8,
+}
+
+impl Player for AlphaBeta {
+    fn pace(&self) -> Pace {
+        Pace::Search
+    }
+
+    fn choose<'a>(&'a mut self, turn: Turn<'a>) -> Result<Progress<'a>, Failure> {
+        Ok(alphabeta(turn.game, self.depth, turn.rng, turn.abandoned).into())
+    }
+}
 
 /// The best move at this depth, drawn at random among equals. Any legal move once `abandoned` is set.
 pub fn alphabeta(game: &Referee, depth: u8, rng: &mut GameRng, abandoned: &AtomicBool) -> Move {

@@ -1,0 +1,257 @@
+//! One game in flight.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use herd_rules::{Ending, Position, Referee, Side, Verdict};
+
+use super::budget::Reservation;
+use crate::{
+    Adjudication, Adjudicator, Choice, Decision, Evaluator, Failure, GameRng, LoadedModel, Pace, Player,
+    Progress, Stream, Turn, catch_panic,
+    engine::{Line, Table},
+    stream,
+};
+
+/// After this long a search gives its thread to other games, between two moves.
+const TIME_SLICE: Duration = Duration::from_millis(20);
+
+/// A player in one game, with its model if it has one.
+pub struct Seat {
+    pub(super) player: Box<dyn Player>,
+    pub(super) pace: Pace,
+    pub(super) model: Option<Arc<dyn LoadedModel>>,
+    pub(super) is_in_batch: bool,
+}
+
+impl Seat {
+    pub fn new(player: Box<dyn Player>, model: Option<Arc<dyn LoadedModel>>) -> Seat {
+        Seat { pace: player.pace(), player, model, is_in_batch: false }
+    }
+}
+
+/// How long a game goes on.
+#[derive(Clone, Copy)]
+pub enum Plies {
+    /// It is drawn if it gets this far.
+    AtMost(usize),
+    /// A recorded game ends with its last move, whatever the referee said before.
+    Exactly(usize),
+}
+
+/// A game to play.
+pub struct GameSetup {
+    /// The caller's name for it.
+    pub id: u64,
+    /// With the opening played.
+    pub referee: Referee,
+    /// One that plays both sides, or two.
+    pub seats: Vec<Seat>,
+    /// Which of the seats has the side that moves first in the usual start.
+    first_seat: usize,
+    rng: GameRng,
+    pub plies: Plies,
+    pub adjudication: Adjudication,
+    /// Whether the record keeps the choices of seat 0.
+    pub keeps_choices: bool,
+    /// If a player is an engine.
+    pub table: Option<Table>,
+    /// Once this is set, the game ends with no result.
+    pub abandoned: Arc<AtomicBool>,
+}
+
+/// A game that has been played to its end.
+pub struct GameRecord {
+    pub referee: Referee,
+    pub verdict: Verdict,
+    pub notes: MoveNotes,
+}
+
+/// What the players said beside their moves.
+#[derive(Default)]
+pub struct MoveNotes {
+    /// What an engine answered, if it forfeited.
+    pub illegal_move: Option<String>,
+    pub choices: Vec<Choice>,
+    /// A labeller's, one for each move.
+    pub labels: Vec<Vec<Line>>,
+}
+
+pub(super) struct Game {
+    pub setup: GameSetup,
+    /// The group of batches that its models are in.
+    pub group: usize,
+    pub reservation: Reservation,
+    adjudicator: Adjudicator,
+    notes: MoveNotes,
+    /// Set by a forfeit, an adjudication or a fault.
+    cut_short: Option<Result<Verdict, Failure>>,
+}
+
+impl GameSetup {
+    /// The game with this number, among those that follow from the seed. Two seats take turns to move first.
+    pub fn new(seed: u64, number: u64, referee: Referee, seats: Vec<Seat>, max_plies: usize) -> GameSetup {
+        GameSetup {
+            id: number,
+            referee,
+            seats,
+            first_seat: (number % 2) as usize,
+            rng: stream(seed, Stream::Game(number)),
+            plies: Plies::AtMost(max_plies),
+            adjudication: Adjudication::default(),
+            keeps_choices: false,
+            table: None,
+            abandoned: Arc::default(),
+        }
+    }
+
+    fn seat_of(&self, side: Side) -> usize {
+        if self.seats.len() == 1 { 0 } else { self.first_seat ^ side as usize }
+    }
+
+    fn seat_to_move(&self) -> usize {
+        self.seat_of(self.referee.board().side_to_move())
+    }
+}
+
+impl Game {
+    pub fn new(setup: GameSetup) -> Game {
+        let is_engine = Side::BOTH.map(|side| setup.seats[setup.seat_of(side)].pace == Pace::Engine);
+        Game {
+            adjudicator: Adjudicator::new(setup.adjudication, is_engine),
+            group: 0,
+            reservation: Reservation::default(),
+            notes: MoveNotes::default(),
+            cut_short: None,
+            setup,
+        }
+    }
+
+    pub fn mover(&self) -> &Seat {
+        &self.setup.seats[self.setup.seat_to_move()]
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.setup.abandoned.load(Ordering::Relaxed)
+    }
+
+    pub fn plies(&self) -> usize {
+        self.setup.referee.moves().len()
+    }
+
+    pub fn most_plies(&self) -> usize {
+        let (Plies::AtMost(plies) | Plies::Exactly(plies)) = self.setup.plies;
+        plies
+    }
+
+    fn verdict(&self) -> Option<Verdict> {
+        let is_at_limit = self.plies() >= self.most_plies();
+        if matches!(self.setup.plies, Plies::Exactly(_)) && !is_at_limit {
+            return None;
+        }
+        self.setup.referee.verdict().or(is_at_limit.then(|| Verdict::draw(Ending::MaxPlies)))
+    }
+
+    /// Plays the moves that take no time. Returns what the game then waits for, unless it is over.
+    pub fn advance(&mut self) -> Option<Pace> {
+        let advanced = catch_panic(|| {
+            while self.cut_short.is_none() && !self.is_abandoned() && self.verdict().is_none() {
+                match self.mover().pace {
+                    Pace::Instant => _ = self.choose_now(None),
+                    slower => return Some(slower),
+                }
+            }
+            None
+        });
+        advanced.map_err(|failure| self.fail(failure)).ok()?
+    }
+
+    fn turn<'a>(
+        &'a mut self,
+        evaluator: Option<&'a mut (dyn Evaluator + 'static)>,
+    ) -> (&'a mut dyn Player, Turn<'a>) {
+        let mover = self.setup.seat_to_move();
+        let GameSetup { seats, referee, rng, abandoned, table, .. } = &mut self.setup;
+        (&mut *seats[mover].player, Turn { game: referee, rng, abandoned, evaluator, table: table.as_mut() })
+    }
+
+    /// Returns whether the turn is over. If not, the player has asked the evaluator something.
+    pub fn choose_now(&mut self, evaluator: Option<&mut (dyn Evaluator + 'static)>) -> bool {
+        let has_evaluator = evaluator.is_some();
+        let (player, turn) = self.turn(evaluator);
+        let decision = match player.choose(turn) {
+            Ok(Progress::Decided(decision)) => Ok(decision),
+            Ok(Progress::Asked(_)) if has_evaluator => return false,
+            Ok(_) => Err(Failure::permanent("a player waited for something that its pace does not allow")),
+            Err(failure) => Err(failure),
+        };
+        self.play(decision);
+        true
+    }
+
+    /// After the step that answers [`Game::choose_now`].
+    pub fn hear(&mut self, evaluator: &mut (dyn Evaluator + 'static)) {
+        let (player, turn) = self.turn(Some(evaluator));
+        player.hear(turn).unwrap_or_else(|failure| self.fail(failure));
+    }
+
+    /// Plays on, away from the game loop's thread, for as long as the players to move have this pace.
+    pub async fn play_slow_moves(&mut self, pace: Pace) {
+        let started = Instant::now();
+        while self.advance() == Some(pace) && (pace == Pace::Engine || started.elapsed() < TIME_SLICE) {
+            let progress = {
+                let (player, turn) = self.turn(None);
+                player.choose(turn)
+            };
+            let decision = async { progress?.decision().await }.await;
+            self.play(decision);
+        }
+    }
+
+    /// An illegal move forfeits.
+    fn play(&mut self, decision: Result<Decision, Failure>) {
+        let decision = match decision {
+            Ok(decision) => decision,
+            Err(failure) => return self.fail(failure),
+        };
+        let side = self.setup.referee.board().side_to_move();
+        match decision.legal_move(self.setup.referee.board()) {
+            Ok(legal) => self.setup.referee.play_unchecked(legal),
+            Err(text) => {
+                self.notes.illegal_move = Some(text);
+                self.cut_short = Some(Ok(Verdict::loss_for(side, Ending::IllegalMove)));
+                return;
+            }
+        }
+        match decision {
+            Decision::Choice(choice) if self.setup.keeps_choices && self.setup.seat_of(side) == 0 => {
+                self.notes.choices.push(choice)
+            }
+            Decision::Move(_) | Decision::Choice(_) => {}
+            Decision::Reply(reply) => {
+                let plies = self.plies();
+                self.cut_short = self.adjudicator.observe(side, reply.score, plies).map(Ok)
+            }
+            Decision::Labelled(_, lines) => self.notes.labels.push(lines),
+        }
+    }
+
+    pub fn fail(&mut self, failure: Failure) {
+        self.cut_short = Some(Err(failure));
+    }
+
+    /// For a game that is over. There is nothing to say of one that was abandoned.
+    pub fn into_record(mut self) -> Option<Result<GameRecord, Failure>> {
+        if self.is_abandoned() {
+            return None;
+        }
+        let failure = self.cut_short.take_if(|ending| ending.is_err());
+        let verdict = failure.or_else(|| self.verdict().map(Ok)).or(self.cut_short.take())?;
+        Some(verdict.map(|verdict| GameRecord { referee: self.setup.referee, verdict, notes: self.notes }))
+    }
+}
