@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::value_parser;
 use herd_client::{Cluster, Exports, JobSettings};
-use herd_jobs::DEFAULT_MAX_PLIES;
-use herd_proto::{MAX_GAMES, MAX_PLIES};
+use herd_jobs::{DEFAULT_MAX_PLIES, MAX_GAMES, MAX_PLIES};
 use herd_rules::Rules;
 
 use crate::{
@@ -30,7 +29,7 @@ pub struct JobArgs {
     #[arg(long, value_name = "FILE")]
     openings: Vec<PathBuf>,
     /// How much of each game in --openings to use.
-    #[arg(long, default_value_t = JobSettings::DEFAULT_OPENING_PLIES, requires = "openings")]
+    #[arg(long, default_value_t = JobSettings::default().opening_plies, requires = "openings")]
     opening_plies: usize,
     /// Decides the openings and every random choice [default: a new one].
     #[arg(long)]
@@ -89,10 +88,9 @@ impl JobArgs {
             seed,
             resign,
             draw,
-            sprt: None,
-            series: None,
             priority,
             id,
+            ..JobSettings::default()
         }
     }
 }

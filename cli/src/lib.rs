@@ -8,7 +8,6 @@ mod diagram;
 mod job_args;
 mod logging;
 pub mod output;
-mod report;
 pub mod signals;
 pub mod training;
 
@@ -94,7 +93,7 @@ pub fn fail(error: anyhow::Error) -> ExitCode {
     }
     output::note(format!("error: {error:#}"));
     let is_usage = error.is::<Usage>()
-        || error.downcast_ref().is_some_and(herd_proto::ClientError::is_invalid)
+        || error.downcast_ref().is_some_and(herd_client::ClientError::is_invalid)
         || error.downcast_ref().is_some_and(Error::is_invalid);
     ExitCode::from(if is_usage { 2 } else { 1 })
 }

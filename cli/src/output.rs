@@ -7,8 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use comfy_table::{CellAlignment, Table, presets};
-pub use herd_jobs::percent;
+pub use herd_jobs::{or_dash, percent, table};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 /// How often progress is written where there is no terminal to redraw.
@@ -27,28 +26,6 @@ pub fn print(text: impl Display) -> io::Result<()> {
 
 pub fn note(text: impl Display) {
     let _ = BARS.suspend(|| writeln!(io::stderr(), "{}", printable(text)));
-}
-
-/// Columns whose heading starts with `>` are aligned to the right.
-pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let mut table = Table::new();
-    table
-        .load_preset(presets::NOTHING)
-        .set_header(headings.iter().map(|heading| heading.trim_start_matches('>')))
-        .add_rows(rows);
-    for (column, heading) in table.column_iter_mut().zip(headings) {
-        column.set_padding((0, 2));
-        column.set_cell_alignment(if heading.starts_with('>') {
-            CellAlignment::Right
-        } else {
-            CellAlignment::Left
-        });
-    }
-    table.trim_fmt()
-}
-
-pub fn or_dash(value: Option<impl Display>) -> String {
-    value.map_or("-".into(), |value| value.to_string())
 }
 
 /// A bar on a terminal, and an occasional line anywhere else.

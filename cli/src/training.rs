@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use herd_proto::VERSION;
+use herd_jobs::VERSION;
 
 pub const ABSENT: &str = "there is no herd-train beside this herd";
 /// By which `herd-train` knows the `herd` that it took over from.

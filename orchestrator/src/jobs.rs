@@ -67,6 +67,7 @@ impl StoredJob {
             state: state.into(),
             message: text("message"),
             stuck: false,
+            wait: 0,
             items_done: number("done")?,
             plies_done: number("plies")?,
             created_ms: number("created_ms")?,

@@ -141,7 +141,7 @@ impl Orchestrator {
             GameOutcome::read_all(recorded)
                 .take(item.games.len())
                 .map(Some)
-                .eq(item.games.iter().map(GameOutcome::of))
+                .eq(item.games.iter().map(herd_proto::outcome_of))
         });
         Ok(items)
     }

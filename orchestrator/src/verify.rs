@@ -53,7 +53,7 @@ pub(crate) fn replay(
 
 /// `side` is the first player's.
 fn outcome(spec: &JobSpec, game: Game, played: &PlayedGame, side: Side) -> Result<GameOutcome, String> {
-    let outcome = GameOutcome::of(played).ok_or("it has no verdict")?;
+    let outcome = herd_proto::outcome_of(played).ok_or("it has no verdict")?;
     if u32::from(outcome.plies) > spec.max_plies || !played.moves.len().is_multiple_of(2) {
         return Err(format!("it does not have up to {} whole moves", spec.max_plies));
     }

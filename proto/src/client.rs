@@ -6,6 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use herd_jobs::BlobHash;
 use tonic::{
     Code, Request, Response, Status,
     metadata::{Ascii, MetadataValue},
@@ -14,7 +15,7 @@ use tonic::{
 };
 
 use crate::{
-    MAX_MESSAGE_BYTES, PROTOCOL, PROTOCOL_HEADER, VERSION, VERSION_HEADER,
+    MAX_MESSAGE_BYTES, PROTOCOL, PROTOCOL_HEADER, VERSION, VERSION_HEADER, WireError,
     wire::{Blob, Chunk, herd_client::HerdClient},
 };
 
@@ -35,10 +36,6 @@ fn is_time_to_warn() -> bool {
     is_time
 }
 
-pub fn content_hash(bytes: &[u8]) -> String {
-    blake3::hash(bytes).to_hex().to_string()
-}
-
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
     #[error("{0:?} is not a cluster's address: write one like http://127.0.0.1:7070")]
@@ -52,6 +49,14 @@ pub enum ClientError {
     Away { address: String, cause: String, is_full: bool },
     #[error("{}", .0.message())]
     Refused(Box<Status>),
+    #[error("the cluster sent what this Herd cannot read: {0}")]
+    Unreadable(#[from] WireError),
+    #[error("the store holds only {found} of the {counted} games of job {job}")]
+    MissingGames { job: String, found: u64, counted: u64 },
+    #[error("job {0} keeps no games: its trainer takes them as they are played")]
+    NoGames(String),
+    #[error("there is no move: {0}")]
+    NoMove(String),
 }
 
 impl ClientError {
@@ -191,9 +196,9 @@ impl Client {
     }
 
     /// Stores a blob, and returns its hash.
-    pub async fn upload(&self, blob: Bytes) -> Result<String, ClientError> {
-        let hash = content_hash(&blob);
-        let header = Chunk { hash: hash.clone(), data: Bytes::new() };
+    pub async fn upload(&self, blob: Bytes) -> Result<BlobHash, ClientError> {
+        let hash = BlobHash::of(&blob);
+        let header = Chunk { hash: hash.to_string(), data: Bytes::new() };
         let pieces =
             blob.chunks(CHUNK_BYTES).map(|piece| Chunk { hash: String::new(), data: blob.slice_ref(piece) });
         let chunks: Vec<Chunk> = std::iter::once(header).chain(pieces).collect();
@@ -203,14 +208,14 @@ impl Client {
     }
 
     /// Fetches a blob, and checks it against its hash.
-    pub async fn download(&self, hash: &str) -> Result<Vec<u8>, ClientError> {
-        self.call(hash.to_owned(), |mut rpc, hash| async move {
-            let (mut chunks, mut blob) =
-                (rpc.download(Blob { hash: hash.clone() }).await?.into_inner(), Vec::new());
+    pub async fn download(&self, hash: BlobHash) -> Result<Vec<u8>, ClientError> {
+        self.call(hash, |mut rpc, hash| async move {
+            let mut chunks = rpc.download(Blob { hash: hash.to_string() }).await?.into_inner();
+            let mut blob = Vec::new();
             while let Some(chunk) = chunks.message().await? {
                 blob.extend_from_slice(&chunk.data);
             }
-            if content_hash(&blob) != hash {
+            if BlobHash::of(&blob) != hash {
                 return Err(Status::data_loss(format!(
                     "the stored object {hash} is damaged: it does not match its hash"
                 )));

@@ -19,3 +19,13 @@ pub fn start_fen(start: &Board) -> String {
 pub fn start_from(game: Game, fen: &str) -> Result<Board, FenError> {
     if fen.is_empty() { Ok(Board::start(game)) } else { Board::from_fen(game, fen) }
 }
+
+pub use herd_jobs::GameOutcome;
+
+pub fn content_hash(bytes: &[u8]) -> String {
+    herd_jobs::BlobHash::of(bytes).to_string()
+}
+
+pub fn outcome_of(game: &crate::wire::PlayedGame) -> Option<GameOutcome> {
+    GameOutcome::of(&crate::Convert::from_wire(game.clone()).ok()?)
+}

@@ -6,10 +6,6 @@ use herd_stats::{SequentialTest, Sprt};
 
 use crate::wire::{self, JobKind, JobSpec, JobState, ModelInfo, Player};
 
-/// In one job. Their outcomes have to fit in one Redis string.
-pub const MAX_GAMES: u64 = 40_000_000;
-pub const MAX_PLIES: u32 = 10_000;
-
 impl JobSpec {
     /// Whether an item is one opening played twice, with colours swapped.
     pub fn is_paired(&self) -> bool {

@@ -1,15 +1,18 @@
-//! The gRPC contract, and the client that everything but the orchestrator talks through.
+//! The gRPC contract, its conversions to and from `herd_jobs`, and a client that speaks in those types.
 
+mod calls;
 mod client;
+mod convert;
+mod feed;
 mod games;
 mod jobs;
-mod outcome;
-mod runs;
 
-pub use client::{CHUNK_BYTES, Client, ClientError, Rpc, content_hash};
-pub use games::{pack_moves, start_fen, start_from, unpack_moves};
-pub use jobs::{MAX_GAMES, MAX_PLIES};
-pub use outcome::GameOutcome;
+pub use calls::{Claim, Incoming, PollSender, Writer};
+pub use client::{CHUNK_BYTES, Client, ClientError, Rpc};
+pub use convert::{Convert, Message, WireError};
+pub use feed::{Feed, Games};
+pub use games::{GameOutcome, content_hash, outcome_of, pack_moves, start_fen, start_from, unpack_moves};
+pub use herd_jobs::{MAX_GAMES, MAX_PLIES, VERSION};
 
 /// Generated from `herd.proto`.
 #[allow(clippy::all)]
@@ -25,6 +28,5 @@ pub const VERSION_HEADER: &str = "herd-version";
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 /// How long an object that nothing names is spared, in case the call that names it is on its way.
 pub const COLLECTION_GRACE: std::time::Duration = std::time::Duration::from_secs(600);
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The largest message, above tonic's default so that a registry of many checkpoints fits.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;

@@ -1,12 +1,12 @@
 //! A run's settings, and what it gives out.
 
 use std::{
-    collections::BTreeMap,
     sync::{Arc, atomic::AtomicBool},
     time::Duration,
 };
 
 use herd_checkpoint::Checkpoint;
+pub use herd_jobs::Sample;
 use herd_model::Device;
 
 use crate::{
@@ -73,13 +73,6 @@ pub struct Score {
     pub accuracy: Option<f64>,
     #[prost(uint64, tag = "3")]
     pub positions: u64,
-}
-
-/// A point on each of the run's curves.
-pub struct Sample {
-    pub step: u64,
-    pub seconds: f64,
-    pub values: BTreeMap<String, f64>,
 }
 
 pub struct Snapshot {

@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use herd_arena::PlayerSpec;
-use herd_proto::{MAX_PLIES, start_fen, start_from, wire::Player};
+use herd_jobs::{Candidate, MAX_PLIES, start_fen, start_from};
 use herd_records::{Format, Record, Transcript, spell};
 use herd_rules::{Board, Game, Move, MoveList, Position, Referee, Rules, Side};
 use serde::Deserialize;
@@ -46,7 +46,7 @@ pub fn describe_game(record: &Record) -> Result<Value, Failure> {
     Ok(json!({
         "game": game,
         "rules": transcript.rules,
-        "fen": start_fen(&record.start),
+        "fen": start_fen(&record.start).unwrap_or_default(),
         "colours": Side::BOTH.map(|side| game.colour(side)),
         "notations": Value::from_iter(notations(game).iter().map(|&(name, _)| name)),
         "scenes": Value::from_iter(scenes),
@@ -75,7 +75,8 @@ impl SoFar {
         if self.moves.len() > MAX_PLIES as usize {
             return Err(Failure::Invalid(format!("a game may have up to {MAX_PLIES} plies")));
         }
-        let mut referee = Referee::new(start_from(self.game, &self.fen).map_err(Failure::invalid)?);
+        let fen = Some(self.fen.as_str()).filter(|fen| !fen.is_empty());
+        let mut referee = Referee::new(start_from(self.game, fen).map_err(Failure::invalid)?);
         for text in &self.moves {
             require_unfinished(&referee)?;
             referee.play_unchecked(referee.board().parse_move(text).map_err(Failure::invalid)?);
@@ -114,10 +115,9 @@ pub async fn game(Json(so_far): Json<SoFar>) -> Result<Json<Value>, Refusal> {
 pub async fn ask(State(dashboard): Shared, Json(so_far): Json<SoFar>) -> Result<Json<Value>, Refusal> {
     let (game, player) = (so_far.replay()?, so_far.player.parse::<PlayerSpec>().map_err(Failure::invalid)?);
     require_unfinished(&game)?;
-    let player = Player { spec: player.to_string(), ..Player::default() };
-    let opinion = herd_jobs::ask(&dashboard.client, player, &game).await?;
-    let candidates = opinion.candidates.iter().take(CANDIDATES_SHOWN).map(|&(candidate, probability)| {
-        json!({ "move": describe_move(game.board(), candidate), "probability": probability })
+    let opinion = dashboard.client.ask(player.into(), &game).await?;
+    let candidates = opinion.candidates.iter().take(CANDIDATES_SHOWN).map(|&Candidate { legal, probability }| {
+        json!({ "move": describe_move(game.board(), legal), "probability": probability })
     });
     Ok(Json(json!({
         "move": opinion.chosen.to_string(),

@@ -3,12 +3,8 @@
 use std::{sync::Arc, time::Instant};
 
 use axum::extract::State;
-use futures::TryStreamExt;
-use herd_jobs::Report;
-use herd_proto::{
-    Client, ClientError, rpc,
-    wire::{Empty, Job, JobId, Model, Worker},
-};
+use herd_jobs::JobStatus;
+use herd_proto::{Client, ClientError};
 use tokio::sync::Mutex;
 
 use crate::{
@@ -29,7 +25,7 @@ pub struct Dashboard {
 }
 
 struct Listing {
-    jobs: Arc<[Job]>,
+    jobs: Arc<[JobStatus]>,
     stale_at: Instant,
 }
 
@@ -39,15 +35,13 @@ impl Dashboard {
     }
 
     /// The newest first.
-    pub async fn jobs(&self) -> Result<Arc<[Job]>, ClientError> {
+    pub async fn jobs(&self) -> Result<Arc<[JobStatus]>, ClientError> {
         let mut listing = self.listing.lock().await;
         let started = Instant::now();
         if let Some(fresh) = listing.as_ref().filter(|listing| started < listing.stale_at) {
             return Ok(fresh.jobs.clone());
         }
-        let listed = rpc!(self.client, list_jobs, Empty {}).await?;
-        let jobs: Vec<Job> = listed.try_collect().await.map_err(|status| self.client.error(status))?;
-        let jobs: Arc<[Job]> = jobs.into_iter().rev().collect();
+        let jobs: Arc<[JobStatus]> = self.client.jobs().await?.into_iter().rev().collect();
         *listing =
             Some(Listing { jobs: jobs.clone(), stale_at: Instant::now() + started.elapsed() * LISTING_LIFE });
         Ok(jobs)
@@ -59,21 +53,6 @@ impl Dashboard {
     }
 
     pub async fn report(&self, id: String) -> Result<HeldReport, Failure> {
-        let job = rpc!(self.client, get_job, JobId { id }).await?;
-        Ok(self.reports.current(job).await?)
-    }
-
-    /// With no results in it.
-    pub async fn unread_report(&self, id: String) -> Result<Report, Failure> {
-        Ok(Report::new(rpc!(self.client, get_job, JobId { id }).await?)?)
-    }
-
-    pub async fn workers(&self) -> Result<Vec<Worker>, ClientError> {
-        let listed = rpc!(self.client, list_workers, Empty {}).await?;
-        listed.try_collect().await.map_err(|status| self.client.error(status))
-    }
-
-    pub async fn models(&self) -> Result<Vec<Model>, ClientError> {
-        Ok(rpc!(self.client, list_models, Empty {}).await?.models)
+        Ok(self.reports.current(self.client.job(&id).await?).await?)
     }
 }

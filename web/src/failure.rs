@@ -4,7 +4,6 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use herd_jobs::JobError;
 use herd_proto::ClientError;
 use maud::html;
 use tonic::Code;
@@ -21,13 +20,7 @@ pub enum Failure {
     #[error("{0}")]
     NotFound(String),
     #[error(transparent)]
-    Job(#[from] JobError),
-}
-
-impl From<ClientError> for Failure {
-    fn from(cause: ClientError) -> Failure {
-        Failure::Job(cause.into())
-    }
+    Cluster(#[from] ClientError),
 }
 
 impl Failure {
@@ -38,15 +31,15 @@ impl Failure {
     pub fn status(&self) -> StatusCode {
         match self {
             Failure::Invalid(_) => StatusCode::BAD_REQUEST,
-            Failure::NotFound(_) | Failure::Job(JobError::NoGames(_)) => StatusCode::NOT_FOUND,
-            Failure::Job(JobError::Client(ClientError::Refused(status))) => match status.code() {
+            Failure::NotFound(_) | Failure::Cluster(ClientError::NoGames(_)) => StatusCode::NOT_FOUND,
+            Failure::Cluster(ClientError::Refused(status)) => match status.code() {
                 Code::NotFound => StatusCode::NOT_FOUND,
                 Code::InvalidArgument => StatusCode::BAD_REQUEST,
                 Code::FailedPrecondition | Code::AlreadyExists => StatusCode::CONFLICT,
                 _ => StatusCode::BAD_GATEWAY,
             },
-            Failure::Job(JobError::Client(_)) => StatusCode::SERVICE_UNAVAILABLE,
-            Failure::Job(_) => StatusCode::BAD_GATEWAY,
+            Failure::Cluster(ClientError::Away { .. }) => StatusCode::SERVICE_UNAVAILABLE,
+            Failure::Cluster(_) => StatusCode::BAD_GATEWAY,
         }
     }
 }

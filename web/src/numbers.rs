@@ -61,8 +61,8 @@ impl From<&herd_stats::Rating> for Elo {
     }
 }
 
-impl From<&herd_proto::wire::Standing> for Elo {
-    fn from(standing: &herd_proto::wire::Standing) -> Elo {
+impl From<&herd_jobs::Standing> for Elo {
+    fn from(standing: &herd_jobs::Standing) -> Elo {
         Elo { estimate: standing.elo, low: standing.elo_low, high: standing.elo_high }
     }
 }

@@ -6,11 +6,8 @@ use std::{
     time::Duration,
 };
 
-use herd_jobs::{JobError, Report};
-use herd_proto::{
-    Client,
-    wire::{Job, JobState},
-};
+use herd_jobs::{JobState, JobStatus, Report};
+use herd_proto::{Client, ClientError};
 use herd_stats::Rating;
 use tokio::{
     sync::{Mutex, OwnedMutexGuard},
@@ -49,9 +46,9 @@ pub enum Rated {
 
 /// About what a report can grow to: its digests, its totals by opening and by length, and the rest.
 fn bytes_of(report: &Report) -> u64 {
-    let openings = report.spec.book.as_ref().map_or(0, |book| book.size.min(report.spec.items));
-    let digests = report.spec.games().min(GAMES_COMPARED);
-    12 * digests + 16 * openings + 24 * u64::from(report.spec.max_plies) + (32 << 10)
+    let openings = report.job.spec.book().map_or(0, |book| book.size.min(report.job.spec.items));
+    let digests = report.job.spec.games().min(GAMES_COMPARED);
+    12 * digests + 16 * openings + 24 * u64::from(report.job.spec.max_plies) + (32 << 10)
 }
 
 impl Reports {
@@ -59,13 +56,13 @@ impl Reports {
         Reports { client, kept: Arc::default() }
     }
 
-    fn find_or_start(&self, job: &Job) -> Result<Arc<Mutex<Report>>, JobError> {
+    fn find_or_start(&self, job: &JobStatus) -> Arc<Mutex<Report>> {
         let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
         let place = kept.iter().position(|kept| kept.id == job.id && kept.created_ms == job.created_ms);
         let wanted = match place.and_then(|place| kept.remove(place)) {
             Some(found) => found,
             None => {
-                let mut report = Report::new(job.clone())?;
+                let mut report = Report::new(job.clone());
                 report.distinct.limit = Some(GAMES_COMPARED);
                 let (id, bytes) = (job.id.clone(), bytes_of(&report));
                 Kept { id, created_ms: job.created_ms, bytes, report: Arc::new(report.into()) }
@@ -77,24 +74,24 @@ impl Reports {
             bytes <= BUDGET_BYTES
         });
         kept.push_front(wanted);
-        Ok(report)
+        report
     }
 
-    pub async fn current(&self, job: Job) -> Result<HeldReport, JobError> {
-        let mut report = self.find_or_start(&job)?.lock_owned().await;
-        let is_settled = job.state() != JobState::Running && report.items_read == job.items_done;
+    pub async fn current(&self, job: JobStatus) -> Result<HeldReport, ClientError> {
+        let mut report = self.find_or_start(&job).lock_owned().await;
+        let is_settled = job.state != JobState::Running && report.items_read == job.items_done;
         if !is_settled || report.job != job {
-            report.catch_up(&self.client).await?;
+            self.client.catch_up(&mut report).await?;
         }
         Ok(report)
     }
 
     /// One for each job. A job that has just been deleted is unrated.
-    pub async fn ratings(&self, jobs: &[&Job]) -> Vec<Rated> {
-        let rate = |&job: &&Job| {
+    pub async fn ratings(&self, jobs: &[&JobStatus]) -> Vec<Rated> {
+        let rate = |&job: &&JobStatus| {
             let (reports, job) = (self.clone(), job.clone());
             tokio::spawn(async move {
-                job.spec.as_ref().filter(|spec| spec.is_paired() && job.items_done > 0)?;
+                (job.spec.is_paired() && job.items_done > 0).then_some(())?;
                 let report = reports.current(job).await.ok()?;
                 Some(Rated::At(report.pairs.rating()?, report.total().games()))
             })

@@ -52,8 +52,11 @@ impl ModelCache {
             Some(model) => model,
             None => {
                 let started = Instant::now();
-                let bundle =
-                    self.client.download(&info.hash).await.map_err(|cause| failed(cause.to_string()))?;
+                let bundle = self
+                    .client
+                    .download(info.hash.parse().map_err(|cause| format!("{cause}"))?)
+                    .await
+                    .map_err(|cause| failed(cause.to_string()))?;
                 let loading = tokio::task::spawn_blocking(move || host.load(&bundle, precision));
                 let model = loading.await.map_err(|cause| failed(cause.to_string()))?.map_err(failed)?;
                 tracing::info!("loaded {} in {:.2} s", info.label(), started.elapsed().as_secs_f64());

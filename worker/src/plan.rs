@@ -74,7 +74,7 @@ impl Plan {
         if let Some(choice) = &spec.book {
             let bytes = model_cache
                 .client
-                .download(&choice.hash)
+                .download(choice.hash.parse().map_err(|cause| format!("{cause}"))?)
                 .await
                 .map_err(|cause| format!("the book: {cause}"))?;
             let decoded =
@@ -150,6 +150,7 @@ impl Plan {
             fen: labelled.map_or_else(|| start_fen(referee.start()), |entry| entry.fen.clone()),
             moves: pack_moves(referee.moves()),
             opening_plies: opening_plies as u32,
+            notes: None,
             verdict: verdict.to_byte().into(),
             model_hash: model.map(|model| model.hash.clone()).unwrap_or_default(),
             model_step: model.map_or(0, |model| model.step),

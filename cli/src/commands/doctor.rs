@@ -3,12 +3,10 @@
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use futures::TryStreamExt;
 use herd_arena::engine::{EngineConfig, Engines};
 use herd_checkpoint::Precision;
 use herd_client::embedded::{self, EmbeddedError};
 use herd_model::{Device, ModelError, self_test, tolerance};
-use herd_proto::{rpc, wire::Empty};
 use serde::Serialize;
 use serde_json::json;
 use tokio::{process::Command, time::timeout};
@@ -81,7 +79,7 @@ impl Check {
 }
 
 pub async fn doctor(args: DoctorArgs, common: &Common) -> Result<ExitCode> {
-    let mut checks = vec![Check::ok("herd", herd_proto::VERSION), libtorch()];
+    let mut checks = vec![Check::ok("herd", herd_jobs::VERSION), libtorch()];
     checks.extend(devices(&args.device));
     match common.cluster() {
         Some(address) => checks.push(Check::of(
@@ -162,8 +160,7 @@ fn try_kernels(device: Device) -> Result<String> {
 
 async fn count_workers(common: &Common, address: &str) -> Result<String> {
     let client = common.settings().remote_client(address)?;
-    let listed = rpc!(client, list_workers, Empty {}).await?;
-    let workers: Vec<_> = listed.try_collect().await.map_err(|status| client.error(status))?;
+    let workers = client.workers().await?;
     Ok(format!("it takes the token; workers connected: {}", workers.len()))
 }
 

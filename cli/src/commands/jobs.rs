@@ -3,29 +3,24 @@
 use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, bail};
-use futures::TryStreamExt;
 use herd_client::{Cluster, Role};
-use herd_jobs::{LENGTH_BINS, Report};
-use herd_proto::{
-    MAX_PLIES, rpc,
-    wire::{Empty, Job, JobState, job_change::Action},
-};
+use herd_jobs::{JobAction, JobState, JobStatus, LENGTH_BINS, MAX_PLIES, Results};
 use herd_records::Output;
 use serde_json::{Value, json};
 
-use super::{Common, series};
-use crate::{Usage, job_args::ExportArgs, output::table, report::in_full, signals};
+use super::Common;
+use crate::{Usage, job_args::ExportArgs, output::table, signals};
 
 #[derive(clap::Args)]
 pub struct JobsArgs {
     /// Show only this job, or the matches of this ladder or tournament.
     id: Option<String>,
     #[command(subcommand)]
-    action: Option<JobAction>,
+    action: Option<JobCommand>,
 }
 
 #[derive(clap::Subcommand)]
-enum JobAction {
+enum JobCommand {
     /// Follow a job until it stops, and print its result. Ctrl-C leaves it running.
     Wait { id: String },
     /// Stop a job, keeping the games that it has.
@@ -36,68 +31,26 @@ enum JobAction {
     Delete { id: String },
 }
 
-async fn all_jobs(cluster: &Cluster) -> Result<Vec<Job>> {
-    let listing = rpc!(cluster.client, list_jobs, Empty {}).await?;
-    Ok(listing.try_collect().await.map_err(|status| cluster.client.error(status))?)
-}
-
-/// The job with this id, or else the matches of the ladder or tournament that has it. Never empty.
-async fn find(cluster: &Cluster, id: &str) -> Result<Vec<Job>> {
-    let missing = match cluster.job(id).await {
-        Err(cause) if cause.is_not_found() => cause,
-        found => return Ok(vec![found?]),
-    };
-    let lineup = |job: &Job| {
-        job.spec
-            .as_ref()?
-            .series
-            .as_ref()
-            .filter(|series| series.id == id)
-            .map(|series| series.lineup.clone())
-    };
-    let mut matches = all_jobs(cluster).await?;
-    matches.retain(|job| lineup(job).is_some());
-    matches.sort_by_key(lineup);
-    if matches.is_empty() { Err(missing.into()) } else { Ok(matches) }
-}
-
-/// Prints what [`find`] found: a series as its own command does, and one job as `describe` has it.
-fn print_result(
-    id: &str,
-    reports: &[Report],
-    describe: fn(&Report) -> String,
-    common: &Common,
-) -> Result<ExitCode> {
-    let parts: Vec<_> = reports.iter().filter_map(|report| report.spec.series.as_ref()).collect();
-    let Some(series) = parts.first().filter(|_| reports[0].job.id != id) else {
-        return common.print(|| reports[0].json(), || describe(&reports[0]));
-    };
-    let lineups: Vec<Vec<usize>> =
-        parts.iter().map(|part| part.lineup.iter().map(|&player| player as usize).collect()).collect();
-    let (json, text) = series::conclude(series, &lineups, reports);
-    common.print(|| json, || text)
-}
-
 pub async fn jobs(args: JobsArgs, common: &Common) -> Result<ExitCode> {
     let cluster = &common.connect()?;
     let (id, action) = match args.action {
         None => return list(cluster, args.id, common).await,
-        Some(JobAction::Wait { id }) => return wait(cluster, &id, Role::Onlooker, common).await,
-        Some(JobAction::Cancel { id }) => (id, Action::Cancel),
-        Some(JobAction::Resume { id }) => (id, Action::Resume),
-        Some(JobAction::Delete { id }) => (id, Action::Delete),
+        Some(JobCommand::Wait { id }) => return wait(cluster, &id, Role::Onlooker, common).await,
+        Some(JobCommand::Cancel { id }) => (id, JobAction::Cancel),
+        Some(JobCommand::Resume { id }) => (id, JobAction::Resume),
+        Some(JobCommand::Delete { id }) => (id, JobAction::Delete),
     };
-    let mut jobs = find(cluster, &id).await?;
+    let mut jobs = cluster.find_jobs(&id).await?;
     // Running jobs go first, so that a series that cannot be deleted loses nothing.
-    jobs.sort_by_key(|job| job.state() != JobState::Running);
+    jobs.sort_by_key(|job| job.state != JobState::Running);
     for job in jobs {
-        cluster.change_job(&job.id, action).await?;
+        cluster.client.change_job(&job.id, action).await?;
     }
     let state = match action {
-        Action::Resume if cluster.is_transient() => return wait(cluster, &id, Role::Owner, common).await,
-        Action::Delete => "deleted",
+        JobAction::Resume if cluster.is_transient() => return wait(cluster, &id, Role::Owner, common).await,
+        JobAction::Delete => "deleted",
         _ => {
-            let mut states = find(cluster, &id).await?.into_iter().map(|job| job.state());
+            let mut states = cluster.find_jobs(&id).await?.into_iter().map(|job| job.state);
             states.find(|&state| state != JobState::Done).unwrap_or(JobState::Done).name()
         }
     };
@@ -105,40 +58,29 @@ pub async fn jobs(args: JobsArgs, common: &Common) -> Result<ExitCode> {
 }
 
 async fn wait(cluster: &Cluster, id: &str, role: Role, common: &Common) -> Result<ExitCode> {
-    let reports = cluster.follow(find(cluster, id).await?, role).await?;
-    print_result(id, &reports, Report::summary, common)?;
-    Ok(signals::status(reports.iter().all(Report::is_done)))
+    let results = Results::named(id, cluster.follow(cluster.find_jobs(id).await?, role).await?);
+    common.print(|| results.json(), || results.summary())?;
+    Ok(signals::status(results.is_done()))
 }
 
 async fn list(cluster: &Cluster, only: Option<String>, common: &Common) -> Result<ExitCode> {
-    let jobs: Vec<Job> = match only {
-        Some(id) => find(cluster, &id).await?,
-        None => all_jobs(cluster).await?,
+    let jobs: Vec<JobStatus> = match only {
+        Some(id) => cluster.find_jobs(&id).await?,
+        None => cluster.client.jobs().await?,
     };
-    let jobs: Vec<Report> = jobs.into_iter().map(Report::new).collect::<Result<_, _>>()?;
-    let json = |report: &Report| {
-        let (job, spec) = (&report.job, &report.spec);
-        json!({
-            "job": job.id, "kind": report.kind(), "state": job.state().name(), "message": job.message, "game": spec.game,
-            "players": Value::from_iter(spec.players.iter().map(|player| player.spec.as_str())),
-            "games_finished": report.games_done(), "games_asked": spec.games(), "priority": spec.priority,
-            "seconds": job.seconds, "created_ms": job.created_ms,
-        })
-    };
-    let row = |report: &Report| {
-        let (job, games) = (&report.job, format!("{} of {}", report.games_done(), report.spec.games()));
+    let row = |job: &JobStatus| {
         vec![
             job.id.clone(),
-            report.kind().into(),
-            job.state().name().into(),
-            games,
+            job.spec.kind().name().into(),
+            job.state.name().into(),
+            format!("{} of {}", job.games_done(), job.spec.games()),
             format!("{:.1}", job.seconds),
-            report.title(),
-            job.message.clone(),
+            job.spec.title(),
+            job.message(),
         ]
     };
     common.print(
-        || json!({ "jobs": Value::from_iter(jobs.iter().map(json)) }),
+        || json!({ "jobs": Value::from_iter(jobs.iter().map(JobStatus::json)) }),
         || table(&["Job", "Kind", "State", ">Games", ">Seconds", "Players", ""], jobs.iter().map(row)),
     )
 }
@@ -167,12 +109,9 @@ pub async fn report(args: ReportArgs, common: &Common) -> Result<ExitCode> {
     }
     let page = args.html.as_deref().map(Output::create).transpose()?;
     let cluster = common.connect()?;
-    let mut reports = Vec::new();
-    for job in find(&cluster, &args.id).await? {
-        let mut report = cluster.report(job).await?;
-        report.length_bins = args.bins.clone();
-        reports.push(report);
-    }
+    let mut results = cluster.results(&args.id).await?;
+    results.reports.iter_mut().for_each(|report| report.length_bins = args.bins.clone());
+    let reports = &results.reports;
     if let Some(mut page) = page {
         let [report] = &reports[..] else {
             bail!(Usage(format!("--html writes the page of one match, such as {}", reports[0].job.id)));
@@ -181,6 +120,6 @@ pub async fn report(args: ReportArgs, common: &Common) -> Result<ExitCode> {
         page.finish()?;
     }
     let takes_stdout = args.export.takes_stdout() || page_takes_stdout;
-    exports.write(&cluster.client, &reports).await?;
-    if takes_stdout { Ok(ExitCode::SUCCESS) } else { print_result(&args.id, &reports, in_full, common) }
+    exports.write(&cluster.client, reports).await?;
+    if takes_stdout { Ok(ExitCode::SUCCESS) } else { common.print(|| results.json(), || results.in_full()) }
 }

@@ -5,16 +5,12 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::{Context, Result, bail};
 use clap::value_parser;
 use herd_arena::{PlayerSpec, engine::has_possible_pieces};
-use herd_client::{Role, games::Games};
-use herd_proto::{
-    Client, MAX_PLIES, pack_moves, rpc, start_fen, unpack_moves,
-    wire::{
-        Book, BookChoice, GamesRequest, Job, JobChange, JobKind, JobSpec, JobState, Label, Opening, Player,
-        Submission, job_change::Action,
-    },
+use herd_client::{Client, Role, games::Games};
+use herd_jobs::{
+    Annotations, Book, BookChoice, Job, JobAction, JobSpec, JobState, JobStatus, Label, MAX_PLIES, Opening,
+    Openings, Report,
 };
 use herd_records::{Format, Record, Writer, limits::TAG_BYTES};
-use prost::Message;
 use serde_json::json;
 
 use super::{Common, WorkerArgs, convert::refuse_to_replace_an_input};
@@ -106,32 +102,27 @@ impl LabelArgs {
     async fn submit(
         &self,
         client: &Client,
-        id: String,
+        id: &str,
         player: &PlayerSpec,
         records: &[Record],
-    ) -> Result<Job> {
-        let opening =
-            |record: &Record| Opening { fen: start_fen(&record.start), moves: pack_moves(&record.moves) };
-        let hash = client
-            .upload(Book { openings: records.iter().map(opening).collect() }.encode_to_vec().into())
-            .await?;
+    ) -> Result<JobStatus> {
+        let openings = records.iter().map(|record| Opening::new(&record.start, &record.moves)).collect();
+        let hash = client.upload_book(&Book { openings }).await?;
         let request = format!("label {hash} by {player} with {} moves", self.moves);
+        let size = records.len() as u64;
+        let job = Job::Label { engine: player.clone().into(), moves: self.moves };
         let spec = JobSpec {
-            kind: JobKind::Label.into(),
-            game: records[0].start.game().to_string(),
-            players: vec![Player { spec: player.to_string(), ..Player::default() }],
-            items: records.len() as u64,
+            seed: 0,
             max_plies: MAX_PLIES,
-            book: Some(BookChoice { hash, size: records.len() as u64, source: "the games to label".into() }),
+            openings: Openings::Book(BookChoice { hash, size, source: "the games to label".into() }),
             priority: self.priority,
-            label_moves: self.moves,
-            ..JobSpec::default()
+            ..JobSpec::new(job, Some(records[0].start.game()), Default::default(), size)
         };
         // From here a signal waits until the job is known, so that it is not left running unnoticed.
         signals::CALLER.defer_signals();
-        let job = rpc!(client, submit, Submission { id, spec: Some(spec), request }).await?;
-        if !matches!(job.state(), JobState::Running | JobState::Done) {
-            rpc!(client, change_job, JobChange { id: job.id.clone(), action: Action::Resume.into() }).await?;
+        let job = client.submit(id, &spec, &request).await?;
+        if !matches!(job.state, JobState::Running | JobState::Done) {
+            client.change_job(id, JobAction::Resume).await?;
         }
         Ok(job)
     }
@@ -157,7 +148,7 @@ pub async fn label(args: LabelArgs, common: &Common) -> Result<ExitCode> {
     let mut seconds = 0.0;
     while !records.is_empty() {
         let id = format!("{key}-{}", jobs.len() + 1);
-        let job = args.submit(&cluster.client, id.clone(), &player, &records).await?;
+        let job = args.submit(&cluster.client, &id, &player, &records).await?;
         output::note(format!("job {id}: {} games", records.len()));
         let report = cluster.follow(vec![job], Role::Owner).await?.remove(0);
         if !report.is_done() {
@@ -168,7 +159,7 @@ pub async fn label(args: LabelArgs, common: &Common) -> Result<ExitCode> {
         }
         positions += records.iter().map(|record| record.moves.len()).sum::<usize>();
         seconds += report.job.seconds;
-        unscored += write_labelled(&cluster.client, &id, records, &mut writer).await?;
+        unscored += write_labelled(&cluster.client, &report, records, &mut writer).await?;
         jobs.push(id);
         records = args.read_some(&mut games)?;
     }
@@ -194,25 +185,21 @@ pub async fn label(args: LabelArgs, common: &Common) -> Result<ExitCode> {
 /// Returns how many positions have no score.
 async fn write_labelled(
     client: &Client,
-    id: &str,
+    report: &Report,
     records: Vec<Record>,
     writer: &mut Writer,
 ) -> Result<usize> {
     let mut unscored = 0;
-    let request = GamesRequest { id: id.to_owned(), from_item: 0, to_item: records.len() as u64 };
-    let (mut batches, mut records) = (rpc!(client, read_games, request).await?, records.into_iter());
-    while let Some(batch) = batches.message().await.map_err(|status| client.error(status))? {
-        for (played, mut record) in batch.items.iter().flat_map(|item| &item.games).zip(&mut records) {
-            if played.moves != pack_moves(&record.moves) || played.labels.len() != record.moves.len() {
-                bail!("job {id} holds labels for other games than these");
-            }
-            record.tags.push((TAG.into(), played.labels.iter().map(word).collect::<Vec<_>>().join(" ")));
-            writer.write(&record)?;
-            unscored += played.labels.iter().filter(|label| label.scores.is_empty()).count();
-        }
-    }
-    if records.len() > 0 {
-        bail!("the store lacks {} of the games of job {id}", records.len());
+    let mut stored = herd_client::Games::all(client, report).await?;
+    for mut record in records {
+        let played =
+            stored.next().await?.map(|game| game.played).filter(|played| played.moves == record.moves);
+        let Some(Annotations::Labels(labels)) = played.map(|played| played.annotations) else {
+            bail!("job {} holds labels for other games than these", report.job.id);
+        };
+        record.tags.push((TAG.into(), labels.iter().map(word).collect::<Vec<_>>().join(" ")));
+        writer.write(&record)?;
+        unscored += labels.iter().filter(|label| label.scores.is_empty()).count();
     }
     Ok(unscored)
 }
@@ -221,6 +208,6 @@ fn word(label: &Label) -> String {
     if label.scores.is_empty() {
         return UNSCORED.into();
     }
-    let candidates = unpack_moves(&label.moves).zip(&label.scores);
+    let candidates = label.moves.iter().zip(&label.scores);
     candidates.map(|(candidate, score)| format!("{candidate}:{score}")).collect::<Vec<_>>().join(",")
 }

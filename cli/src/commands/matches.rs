@@ -4,11 +4,10 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, bail};
 use herd_arena::PlayerSpec;
-use herd_client::{JobSettings, Report, Role};
-use herd_proto::wire::{Series, Sprt};
+use herd_client::{Contest, JobSettings, Results, Role};
 use serde_json::json;
 
-use super::{Common, series, stats::SprtArgs};
+use super::{Common, stats::SprtArgs};
 use crate::{
     Usage,
     job_args::{ExportArgs, JobArgs},
@@ -34,65 +33,45 @@ pub struct MatchOptions {
 }
 
 impl MatchOptions {
-    /// Plays a match for each lineup of two `players`, and prints the result.
-    pub async fn play(
-        &self,
-        common: &Common,
-        players: &[PlayerSpec],
-        lineups: &[Vec<usize>],
-        series: Option<Series>,
-    ) -> Result<ExitCode> {
-        self.job.settings(common).require_pairs()?;
-        Contest { job: &self.job, export: &self.export, sprt: self.sprt.wire()?, players, lineups, series }
-            .play(common)
-            .await
+    pub async fn play(&self, contest: &Contest, common: &Common) -> Result<ExitCode> {
+        play(contest, &self.sprt.add_to(self.job.settings(common)), &self.job, &self.export, common).await
     }
 }
 
-struct Contest<'a> {
-    job: &'a JobArgs,
-    export: &'a ExportArgs,
-    sprt: Option<Sprt>,
-    players: &'a [PlayerSpec],
-    lineups: &'a [Vec<usize>],
-    series: Option<Series>,
-}
-
-impl Contest<'_> {
-    async fn play(self, common: &Common) -> Result<ExitCode> {
-        if self.job.detach && (self.export.pgn.is_some() || self.export.csv.is_some()) {
-            bail!(Usage(
-                "a detached job has no games yet: get them later with `herd report ID --pgn FILE`".into()
-            ));
-        }
-        let exports = self.export.open(common.json)?;
-        let cluster = self.job.connect(common)?;
-        let settings =
-            JobSettings { sprt: self.sprt, series: self.series.clone(), ..self.job.settings(common) };
-        let jobs = cluster.submit(&settings, self.players, self.lineups).await?;
-        let ids: Vec<String> = jobs.iter().map(|job| job.id.clone()).collect();
-        if self.job.detach {
-            return common.print(|| json!({ "job": ids[0], "jobs": ids }), || ids.join("\n"));
-        }
-        output::note(match &ids[..] {
-            [first, .., last] => format!("jobs {first} to {last}"),
-            _ => format!("job {}", ids.concat()),
-        });
-        let reports = cluster.follow(jobs, Role::Owner).await?;
-        let (json, text) = match &self.series {
-            Some(series) => series::conclude(series, self.lineups, &reports),
-            None => (reports[0].json(), reports[0].summary()),
-        };
-        // The result first, so that it is not lost with a failed export, nor the export with a closed pipe.
-        let printed = if self.export.takes_stdout() {
-            output::note(text);
-            Ok(ExitCode::SUCCESS)
-        } else {
-            common.print(|| json, || text)
-        };
-        exports.write(&cluster.client, &reports).await?;
-        printed.map(|_| signals::status(reports.iter().all(Report::is_done)))
+async fn play(
+    contest: &Contest,
+    settings: &JobSettings,
+    job: &JobArgs,
+    export: &ExportArgs,
+    common: &Common,
+) -> Result<ExitCode> {
+    contest.check(settings)?;
+    if job.detach && (export.pgn.is_some() || export.csv.is_some()) {
+        bail!(Usage(
+            "a detached job has no games yet: get them later with `herd report ID --pgn FILE`".into()
+        ));
     }
+    let exports = export.open(common.json)?;
+    let cluster = job.connect(common)?;
+    let jobs = cluster.submit(contest, settings).await?;
+    let ids: Vec<String> = jobs.iter().map(|job| job.id.clone()).collect();
+    if job.detach {
+        return common.print(|| json!({ "job": ids[0], "jobs": ids }), || ids.join("\n"));
+    }
+    output::note(match &ids[..] {
+        [first, .., last] => format!("jobs {first} to {last}"),
+        _ => format!("job {}", ids.concat()),
+    });
+    let results = Results { reports: cluster.follow(jobs, Role::Owner).await?, series: contest.series() };
+    // The result first, so that it is not lost with a failed export, nor the export with a closed pipe.
+    let printed = if export.takes_stdout() {
+        output::note(results.summary());
+        Ok(ExitCode::SUCCESS)
+    } else {
+        common.print(|| results.json(), || results.summary())
+    };
+    exports.write(&cluster.client, &results.reports).await?;
+    printed.map(|_| signals::status(results.is_done()))
 }
 
 #[derive(clap::Args)]
@@ -107,7 +86,7 @@ pub struct MatchArgs {
 }
 
 pub async fn play_match(args: MatchArgs, common: &Common) -> Result<ExitCode> {
-    args.options.play(common, &[args.a, args.b], &[vec![0, 1]], None).await
+    args.options.play(&Contest::head_to_head(args.a, args.b), common).await
 }
 
 #[derive(clap::Args)]
@@ -124,7 +103,5 @@ pub struct SelfplayArgs {
 
 pub async fn selfplay(args: SelfplayArgs, common: &Common) -> Result<ExitCode> {
     let export = &ExportArgs { pgn: args.out, csv: None };
-    Contest { job: &args.job, export, sprt: None, players: &[args.player], lineups: &[vec![0]], series: None }
-        .play(common)
-        .await
+    play(&Contest::self_play(args.player), &args.job.settings(common), &args.job, export, common).await
 }

@@ -2,10 +2,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use herd_client::{Publisher, models};
-use herd_proto::{
-    rpc,
-    wire::{Empty, Model, ModelInfo, Reference, Tag},
-};
+use herd_jobs::{Model, ModelInfo};
 use serde_json::{Value, json};
 
 use super::Common;
@@ -53,7 +50,7 @@ pub async fn models(args: ModelsArgs, common: &Common) -> Result<ExitCode> {
     match args.action {
         None => {
             let cluster = common.connect()?;
-            list(&rpc!(cluster.client, list_models, Empty {}).await?.models, common)
+            list(&cluster.client.models().await?, common)
         }
         Some(ModelAction::Import { path, name }) => {
             let checkpoint = models::load_outside(&path)?;
@@ -75,44 +72,30 @@ pub async fn models(args: ModelsArgs, common: &Common) -> Result<ExitCode> {
         }
         Some(ModelAction::Tag { model, tag }) => {
             let cluster = common.connect()?;
-            let info = rpc!(cluster.client, resolve, Reference { text: model }).await?;
-            rpc!(cluster.client, set_tag, Tag { model: info.label(), tag: tag.clone(), remove: false })
-                .await?;
+            let info = cluster.client.resolve(&model.as_str().into()).await?;
+            cluster.client.set_tag(&info.reference(), &tag).await?;
             announce(info, format!("is tagged {tag}"))
         }
     }
 }
 
 fn list(models: &[Model], common: &Common) -> Result<ExitCode> {
-    let tags = |model: &Model, info: &ModelInfo| -> Vec<String> {
-        model.tags.iter().filter(|&(_, &step)| step == info.step).map(|(tag, _)| tag.clone()).collect()
-    };
-    let json = |model: &Model| {
-        let checkpoint = |info: &ModelInfo| {
-            json!({
-                "model": info.label(), "step": info.step, "hash": info.hash, "tags": tags(model, info), "game": info.game,
-                "family": info.family, "parameters": info.parameters, "validation_loss": info.validation_loss,
-            })
-        };
-        json!({ "name": model.name, "tags": model.tags, "checkpoints": Value::from_iter(model.checkpoints.iter().map(checkpoint)) })
-    };
     let row = |(model, info): (&Model, &ModelInfo)| {
         let loss = or_dash(info.validation_loss.map(|loss| format!("{loss:.4}")));
-        let (game, family) = (info.game.clone(), info.family.clone());
         vec![
             info.label(),
-            info.short_hash().into(),
-            game,
-            family,
+            info.short_hash(),
+            or_dash(info.game),
+            info.family.clone(),
             info.parameters.to_string(),
             loss,
-            tags(model, info).join(", "),
+            model.tags_of(info.step).join(", "),
         ]
     };
     let rows =
         models.iter().flat_map(|model| model.checkpoints.iter().map(move |info| (model, info))).map(row);
     common.print(
-        || json!({ "models": Value::from_iter(models.iter().map(json)) }),
+        || json!({ "models": Value::from_iter(models.iter().map(Model::json)) }),
         || table(&["Model", "Hash", "Game", "Family", ">Parameters", ">Validation loss", "Tags"], rows),
     )
 }

@@ -5,10 +5,8 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use herd_arena::PlayerSpec;
-use herd_proto::{
-    Client,
-    wire::{JobKind, Player},
-};
+use herd_client::Client;
+use herd_jobs::Player;
 use herd_records::{Format, Record, Transcript, Writer, spell};
 use herd_rules::{Game, Move, Outcome, Position, Referee, Rules, Side};
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -65,7 +63,7 @@ struct Sitting {
 
 impl Sitting {
     fn record(&self) -> Record {
-        let name = |side| if side == self.you { "You".into() } else { self.opponent.spec.clone() };
+        let name = |side| if side == self.you { "You".into() } else { self.opponent.spec.to_string() };
         let resignation = self.has_resigned.then(|| Outcome::win_for(!self.you));
         let game = self.game.start().game();
         let mut tags = Vec::from(Side::BOTH.map(|side| (game.colour(side).into(), name(side))));
@@ -127,7 +125,7 @@ impl Sitting {
         self.show()?;
         while self.game.verdict().is_none() && !self.has_resigned {
             if self.game.board().side_to_move() != self.you {
-                let opinion = herd_jobs::ask(client, self.opponent.clone(), &self.game).await?;
+                let opinion = client.ask(self.opponent.clone(), &self.game).await?;
                 self.game.play_unchecked(opinion.chosen);
                 self.show()?;
                 continue;
@@ -158,8 +156,8 @@ pub async fn play(args: PlayArgs, common: &Common) -> Result<ExitCode> {
     }
     let pgn = args.pgn.as_deref().map(|path| Writer::create(path, Format::Pgn)).transpose()?;
     let cluster = common.connect_with(&args.worker)?;
-    let opponent = cluster.pin(&args.player, JobKind::Match).await?;
-    let models_game = opponent.model.as_ref().and_then(|model| model.game.parse().ok());
+    let opponent = cluster.pin(&args.player, false).await?;
+    let models_game = opponent.model.as_ref().and_then(|model| model.game);
     if let Some((asked, plays)) = common.game.zip(models_game).filter(|(asked, plays)| asked != plays) {
         bail!(Usage(format!("{} plays {plays}, not {asked}", opponent.spec)));
     }

@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, bail};
+use herd_client::COLLECTION_GRACE;
 use herd_client::{
     Settings, Stop,
     embedded::{self, Addresses, Attachment, HostSettings},
@@ -10,7 +11,6 @@ use herd_client::{
     token_in,
 };
 use herd_orchestrator::{Listener, Orchestrator, Tls};
-use herd_proto::{COLLECTION_GRACE, rpc, wire::Collection};
 use serde_json::json;
 
 use super::{Common, WorkerArgs};
@@ -174,9 +174,9 @@ pub struct GcArgs {
 
 pub async fn gc(args: GcArgs, common: &Common) -> Result<ExitCode> {
     let cluster = common.connect()?;
-    let collected = rpc!(cluster.client, collect, Collection { grace_seconds: args.grace }).await?;
+    let (objects, bytes) = cluster.client.collect(std::time::Duration::from_secs(args.grace)).await?;
     common.print(
-        || json!({ "objects": collected.objects, "bytes": collected.bytes }),
-        || format!("deleted {} objects, {}", collected.objects, indicatif::HumanBytes(collected.bytes)),
+        || json!({ "objects": objects, "bytes": bytes }),
+        || format!("deleted {} objects, {}", objects, indicatif::HumanBytes(bytes)),
     )
 }

@@ -1,8 +1,8 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use herd_proto::wire;
-use herd_stats::{EloModel, Pentanomial, Rating, Sprt, fisher};
+use herd_client::JobSettings;
+use herd_stats::{EloModel, Pentanomial, Rating, fisher};
 use serde_json::json;
 
 use super::{Common, numbers};
@@ -20,22 +20,17 @@ pub struct SprtArgs {
     #[arg(long, default_value_t)]
     elo_model: EloModel,
     /// The chance of accepting ELO1 when ELO0 is true.
-    #[arg(long, default_value_t = 0.05, requires = "sprt")]
+    #[arg(long, default_value_t = JobSettings::default().alpha, requires = "sprt")]
     alpha: f64,
     /// The chance of accepting ELO0 when ELO1 is true.
-    #[arg(long, default_value_t = 0.05, requires = "sprt")]
+    #[arg(long, default_value_t = JobSettings::default().beta, requires = "sprt")]
     beta: f64,
 }
 
 impl SprtArgs {
-    fn test(&self) -> Result<Option<Sprt>, Usage> {
-        let test = self.sprt.map(|[elo0, elo1]| Sprt::new(elo0, elo1, self.alpha, self.beta, self.elo_model));
-        test.transpose().map_err(|cause| Usage(format!("--sprt: {cause}")))
-    }
-
-    pub fn wire(&self) -> Result<Option<wire::Sprt>> {
-        let (alpha, beta, elo_model) = (self.alpha, self.beta, self.elo_model.to_string());
-        Ok(self.test()?.and(self.sprt).map(|[elo0, elo1]| wire::Sprt { elo0, elo1, alpha, beta, elo_model }))
+    pub fn add_to(&self, settings: JobSettings) -> JobSettings {
+        let SprtArgs { sprt, elo_model, alpha, beta } = *self;
+        JobSettings { sprt, elo_model, alpha, beta, ..settings }
     }
 }
 
@@ -65,7 +60,7 @@ pub fn stats(args: StatsArgs, common: &Common) -> Result<ExitCode> {
     }
     let counts = args.pentanomial.unwrap_or_default();
     let rating = Rating::new(&counts).ok_or_else(|| Usage("--pentanomial has no pairs".into()))?;
-    let test = args.sprt.test()?.map(|test| (test, test.llr(&counts)));
+    let test = args.sprt.add_to(JobSettings::default()).test()?.map(|test| (test, test.llr(&counts)));
     let verdict = test.and_then(|(test, llr)| test.verdict(llr)).map(|verdict| verdict.name());
     let json = || {
         json!({

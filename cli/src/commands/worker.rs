@@ -4,12 +4,8 @@ use std::{ffi::OsStr, num::NonZeroU16, path::PathBuf, process::ExitCode, time::D
 
 use anyhow::Result;
 use clap::{Arg, Command, builder::TypedValueParser, parser::ValueSource};
-use futures::TryStreamExt;
 use herd_client::WorkerSettings;
-use herd_proto::{
-    rpc,
-    wire::{Empty, Worker},
-};
+use herd_jobs::Worker;
 use serde_json::{Value, json};
 
 use super::Common;
@@ -109,8 +105,7 @@ pub async fn list(common: &Common) -> Result<ExitCode> {
     let mut workers: Vec<Worker> = Vec::new();
     // An embedded worker that has just been started takes a moment to report, and to prove its engines.
     for _ in 0..1000 {
-        let listed = rpc!(cluster.client, list_workers, Empty {}).await?;
-        workers = listed.try_collect().await.map_err(|status| cluster.client.error(status))?;
+        workers = cluster.client.workers().await?;
         if cluster.embedded().is_none() || workers.iter().any(|worker| !worker.proving_engines) {
             break;
         }

@@ -9,9 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use herd_jobs::Run;
 use herd_proto::{
     Client, rpc,
-    wire::{GamesRequest, JobId, Reference, Run, round::Verdict},
+    wire::{GamesRequest, JobId},
 };
 use rand::{SeedableRng, seq::SliceRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -214,11 +215,10 @@ impl Herd {
             let mut run = Run::default();
             self.runtime.block_on(self.client.update_run("looped", &mut run)).ok().map(|()| run)
         };
-        let newest = run().and_then(|run| Some(run.model?.checkpoints.last()?.step));
+        let newest = run().and_then(|run| Some(run.model.checkpoints.last()?.step));
         eventually("the loop rates a new checkpoint", || {
             assert!(!training.stderr().contains("error:"), "{}", training.stderr());
-            let rated = run()?.rounds.into_iter().rfind(|round| round.verdict() != Verdict::Pending)?;
-            (Some(rated.candidate?.step) > newest).then_some(())
+            (Some(run()?.ended_rounds().last()?.candidate.step) > newest).then_some(())
         });
     }
 
@@ -238,9 +238,9 @@ impl Herd {
             rounds.iter().rfind(|round| round["verdict"] == "first" || round["verdict"] == "promoted");
         assert_eq!(history["best"], crowned.unwrap()["model"]);
         self.runtime.block_on(async {
-            let run = rpc!(self.client, get_run, Reference { text: "looped".into() }).await.unwrap();
-            for checkpoint in run.model.unwrap().checkpoints {
-                self.client.download(&checkpoint.hash).await.unwrap();
+            let run = self.client.run("looped").await.unwrap();
+            for checkpoint in run.model.checkpoints {
+                self.client.download(checkpoint.hash).await.unwrap();
             }
         });
         rounds.len()

@@ -1,12 +1,9 @@
 //! The pages of what training leaves behind: runs, rollouts and labels.
 
-use herd_jobs::{Terms, pin, seat};
-use herd_proto::{
-    Client, rpc,
-    wire::{
-        Claim, JobKind, Loop, ModelInfo, Player, Publication, Recording, Reference, Sample, Sprt, Submission,
-    },
-};
+use herd_arena::{ModelSpec, Sampling};
+use herd_client::{Client, PlayerSpec, Publisher};
+use herd_jobs::{Job, JobSpec, Loop, Player, Sample};
+use herd_stats::{EloModel, Sprt};
 
 use crate::{
     dashboard::{page, untrained},
@@ -24,32 +21,29 @@ fn card<'a>(page: &'a str, title: &str) -> &'a str {
 async fn a_run_shows_its_curves_its_promotions_and_its_ladders() {
     let farm = Farm::new(Desk::with_engines());
     let (client, _worker) = (Client::new(&farm.address, TOKEN).unwrap(), farm.worker(""));
-    let (name, writer) = (|| "m".to_owned(), || "test".to_owned());
     let rating = Loop {
-        name: name(),
+        name: "m".into(),
         active: true,
-        anchors: vec![Player { spec: "random".into(), ..Player::default() }],
+        anchors: vec![PlayerSpec::Random.into()],
         anchor_pairs: 2,
-        gate: Some(Sprt { elo0: 0.0, elo1: 10.0, alpha: 0.05, beta: 0.05, elo_model: "logistic".into() }),
+        gate: Some(Sprt::new(0.0, 10.0, 0.05, 0.05, EloModel::Logistic).unwrap()),
         gate_pairs: 2,
         max_plies: 6,
         keep_checkpoints: 5,
         keep_rounds: 5,
         ..Loop::default()
     };
-    let uploaded = herd_client::upload_checkpoint(&client, &untrained(7)).await.unwrap();
     let sample = |(step, loss, accuracy): (u64, f64, f64)| {
         let values =
             [("loss".into(), loss), ("validation_accuracy".into(), accuracy), ("entropy".into(), 2.0)];
         Sample { step, seconds: 1.0, values: values.into() }
     };
-    let samples = [(1, 3.5, 0.125), (4, f64::NAN, 0.25), (7, 2.25, 0.375)].map(sample).into();
-    rpc!(client, claim_name, Claim { name: name(), writer: writer(), ..Claim::default() }).await.unwrap();
-    rpc!(client, record, Recording { name: name(), writer: writer(), samples }).await.unwrap();
+    let samples = [(1, 3.5, 0.125), (4, f64::NAN, 0.25), (7, 2.25, 0.375)].map(sample);
+    let publisher = Publisher::claim(&client, "m").await.unwrap();
+    publisher.record(&samples).await.unwrap();
     assert!(page(&farm, "/models/m").contains("Nothing has rated this model yet"));
-    let model = Some(ModelInfo { name: name(), ..uploaded });
-    rpc!(client, publish, Publication { model, writer: writer(), ..Publication::default() }).await.unwrap();
-    rpc!(client, set_loop, rating).await.unwrap();
+    publisher.publish(&untrained(7), Vec::new()).await.unwrap();
+    client.set_loop(&rating).await.unwrap();
     farm.desk
         .run("ladder model:m --engine fairy-stockfish --nodes 4,64 --games 2 --max-plies 4 --seed 1")
         .ok();
@@ -76,12 +70,12 @@ async fn rollout_and_label_jobs_are_named_for_what_they_are() {
     untrained(1).save(&desk.path("weights")).unwrap();
     desk.run("models import weights --name m").ok();
     desk.run("play model:m --game chess").fails(2, "plays xiangqi, not chess");
-    let model = rpc!(client, resolve, Reference { text: "m".into() }).await.unwrap();
-    let learner = pin(&"model:m,temperature=1".parse().unwrap(), Some(model), JobKind::SelfPlay);
-    let players = vec![learner, Player { spec: "random".into(), ..Player::default() }];
-    let terms = Terms { kind: JobKind::Rollout, games: 10, max_plies: 10, ..Terms::default() };
-    let spec = Some(seat(&terms.settle(&players), players));
-    rpc!(client, submit, Submission { id: "rollouts".into(), spec, request: String::new() }).await.unwrap();
+    let sampling = Sampling { temperature: Some(1.0), ..Sampling::default() };
+    let spec = ModelSpec { model: "m".into(), sampling, ..ModelSpec::default() };
+    let learner = Player::pinned(&spec, client.resolve(&"m".into()).await.unwrap(), true);
+    let job = Job::Rollout { players: [learner, PlayerSpec::Random.into()] };
+    let spec = JobSpec { max_plies: 10, ..JobSpec::new(job, None, Default::default(), 10) };
+    client.submit("rollouts", &spec, "").await.unwrap();
 
     for (id, kind, title) in
         [("labels-1", "label", "labels by engine:"), ("rollouts", "rollout", "rollouts of model:m")]

@@ -2,13 +2,10 @@
 
 use std::{fs::File, process::Command};
 
-use herd_checkpoint::{Checkpoint, Config, Origin};
+use herd_checkpoint::{Checkpoint, Config, Origin, Preset};
 use herd_client::Publisher;
-use herd_proto::{
-    Client,
-    wire::{Round, Run, Standing, round::Verdict},
-};
-use prost::Message;
+use herd_jobs::{Round, RoundVerdict, Run, Standing};
+use herd_proto::{Client, Message};
 use serde_json::Value;
 
 use crate::{
@@ -289,11 +286,22 @@ fn a_checkpoint_that_is_worse_than_its_parent_does_not_become_best() {
 async fn a_history_too_long_for_one_message_is_read_whole_and_then_only_its_news() {
     const ROUNDS: u64 = 600;
     let farm = Farm::new(Desk::new());
+    let client = Client::new(&farm.address, TOKEN).unwrap();
+    let config = Config::new(herd_rules::Game::Xiangqi, Preset::ALL[0].family, Preset::ALL[0].shape).unwrap();
+    let candidate = herd_client::upload_checkpoint(&client, &Checkpoint::initial(config, 1)).await.unwrap();
     let mut commands = Vec::new();
     for number in 1..=ROUNDS {
         let gate = Some(Standing { job: "x".repeat(30_000), ..Standing::default() });
-        let round =
-            Round { number, gate, verdict: Verdict::Refused.into(), ..Round::default() }.encode_to_vec();
+        let round = Round {
+            number,
+            candidate: candidate.clone(),
+            best: None,
+            verdict: RoundVerdict::Refused,
+            gate,
+            anchors: Vec::new(),
+            started_ms: 0,
+        }
+        .encode();
         commands.extend(
             format!("*3\r\n$5\r\nRPUSH\r\n$19\r\nherd:model:m:rounds\r\n${}\r\n", round.len()).bytes(),
         );
@@ -313,7 +321,6 @@ async fn a_history_too_long_for_one_message_is_read_whole_and_then_only_its_news
     assert_eq!(column(&running.finish().json(), "verdict").len() as u64, ROUNDS);
     assert!(page(&farm, "/models/m").contains("0 promoted of 600 rated"));
 
-    let client = Client::new(&farm.address, TOKEN).unwrap();
     let mut run = Run::default();
     client.update_run("m", &mut run).await.unwrap();
     assert!(run.rounds.iter().map(|round| round.number).eq(1..=ROUNDS));

@@ -1,6 +1,9 @@
 //! Workers that repeat themselves, come late or get games wrong, played by hand over real gRPC.
 
-use herd_proto::{Client, rpc, wire::Items};
+use herd_proto::{
+    Client, rpc,
+    wire::{Blob, Items},
+};
 use herd_rules::{Ending, Side, Verdict};
 
 use crate::{
@@ -78,10 +81,16 @@ async fn a_blob_larger_than_a_message_arrives_whole_and_damage_is_noticed() {
     let client = Client::new(&farm.address, TOKEN).unwrap();
     let blob: Vec<u8> = (0..20_000_003u32).map(|index| (index % 251) as u8).collect();
     let hash = client.upload(blob.clone().into()).await.unwrap();
-    assert!(client.download(&hash).await.unwrap() == blob);
+    assert!(client.download(hash).await.unwrap() == blob);
     farm.desk.write(&format!("store/blobs/{hash}"), &blob[1..]);
-    assert!(client.download(&hash).await.unwrap_err().to_string().contains("damaged"));
-    assert!(client.download("../redis.log").await.unwrap_err().to_string().contains("hexadecimal"));
+    assert!(client.download(hash).await.unwrap_err().to_string().contains("damaged"));
+    assert!(
+        rpc!(client, download, Blob { hash: "../redis.log".into() })
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("hexadecimal")
+    );
 }
 
 #[test]

@@ -4,7 +4,7 @@ use herd_checkpoint::{Checkpoint, Config, Family, Origin, Precision, Shape};
 use herd_client::Publisher;
 use herd_model::{Device, Model, softmax};
 use herd_proto::{
-    Client, pack_moves, rpc, unpack_moves,
+    Client, Convert, pack_moves, rpc, unpack_moves,
     wire::{Item, JobKind, JobSpec, Opening, Player, Question, RolloutRequest, Submission},
 };
 use herd_rules::{Board, Game, Move, Referee};
@@ -65,13 +65,10 @@ async fn each_burst_of_rollouts_is_played_by_the_newest_weights_and_reports_thei
     let publisher = Publisher::claim(&client, "m").await.unwrap();
     let first = publisher.publish(&opinionated(1), vec![]).await.unwrap();
     let spec = "model:m@latest,temperature=0.8,precision=f32".into();
-    let learner = Player { spec, model: Some(first.clone()), follows_tag: true };
+    let learner = Player { spec, model: first.to_wire(), follows_tag: true };
     let opponents = [
         ("built-in", Player { spec: "alphabeta:depth=1".into(), ..Player::default() }),
-        (
-            "past",
-            Player { spec: "model:m@1,lookahead=1".into(), model: Some(first.clone()), follows_tag: false },
-        ),
+        ("past", Player { spec: "model:m@1,lookahead=1".into(), model: first.to_wire(), follows_tag: false }),
     ];
     for (id, opponent) in opponents.clone() {
         let spec = JobSpec {
@@ -106,7 +103,9 @@ async fn each_burst_of_rollouts_is_played_by_the_newest_weights_and_reports_thei
         }
         for item in &taken {
             assert!(
-                item.games.iter().all(|game| (game.model_step, &game.model_hash) == (step, &newest.hash))
+                item.games
+                    .iter()
+                    .all(|game| (game.model_step, &game.model_hash) == (step, &newest.hash.to_string()))
             );
             check_trajectories(item, &model);
         }

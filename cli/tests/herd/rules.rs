@@ -2,7 +2,7 @@
 
 use herd_checkpoint::{Checkpoint, Config, Family, Shape};
 use herd_client::Publisher;
-use herd_proto::{Client, wire::Player};
+use herd_proto::Client;
 use herd_rules::{Board, Game, Referee, Rules};
 use serde_json::json;
 
@@ -104,8 +104,8 @@ async fn a_single_move_avoids_forfeits_by_the_rules_of_its_game() {
         MOVES.split(' ').for_each(|text| game.play_unchecked(game.board().parse_move(text).unwrap()));
         let mut repeats = false;
         for rank in 1..=game.legal_moves().len() {
-            let player = Player { spec: format!("model:m,rank={rank}"), ..Player::default() };
-            repeats |= herd_jobs::ask(&client, player, &game).await.unwrap().chosen.to_string() == "c9c1";
+            let player = format!("model:m,rank={rank}").parse::<herd_client::PlayerSpec>().unwrap();
+            repeats |= client.ask(player.into(), &game).await.unwrap().chosen.to_string() == "c9c1";
         }
         assert_eq!(repeats, rules == Rules::Pikafish);
     }

@@ -117,7 +117,7 @@ async fn an_object_of_several_parts_comes_back_whole_until_it_is_collected() {
     let client = Client::new(&address, TOKEN).unwrap();
     let blob: Vec<u8> = (0..3_000_001_u32).flat_map(u32::to_le_bytes).collect();
     let hash = client.upload(blob.clone().into()).await.unwrap();
-    assert!(client.download(&hash).await.unwrap() == blob);
+    assert!(client.download(hash).await.unwrap() == blob);
     assert_eq!(site.objects_in("blobs"), 1);
 
     eventually("nothing names it", || {

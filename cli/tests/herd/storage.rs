@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use herd_client::Publisher;
 use herd_proto::{
-    Client, content_hash, rpc,
+    Client, rpc,
     wire::{Claim, ModelInfo, Publication},
 };
 
@@ -21,8 +21,13 @@ async fn publish(client: &Client, steps: std::ops::RangeInclusive<u64>, keep: u3
         .unwrap();
     for step in steps {
         let hash = client.upload(format!("weights {step}").into()).await.unwrap();
-        let model =
-            ModelInfo { name: "m".into(), step, hash, game: "xiangqi".into(), ..ModelInfo::default() };
+        let model = ModelInfo {
+            name: "m".into(),
+            step,
+            hash: hash.to_string(),
+            game: "xiangqi".into(),
+            ..ModelInfo::default()
+        };
         rpc!(client, publish, Publication { model: Some(model), writer: "test".into(), tags: vec![], keep })
             .await
             .unwrap();
@@ -77,7 +82,7 @@ async fn a_replaced_state_stays_for_a_backup_of_redis_unless_the_cluster_is_embe
             publisher.save_state(step, state.into()).await.unwrap();
         }
         desk.run("gc").ok();
-        client.download(&content_hash(b"old")).await.is_ok()
+        client.download(herd_jobs::BlobHash::of(b"old")).await.is_ok()
     };
     let farm = Farm::new(Desk::new());
     assert!(keeps_replaced_state(&farm.desk, &farm.address).await);
@@ -97,7 +102,7 @@ async fn a_pruned_checkpoint_goes_by_itself_unless_it_has_been_uploaded_again() 
     let again = client.upload("weights 1".into()).await.unwrap();
     publish(&client, 3..=3, 1).await;
     eventually("the second is deleted", || (files(&farm, "store/blobs") < 3).then_some(()));
-    assert_eq!(client.download(&again).await.unwrap(), b"weights 1");
+    assert_eq!(client.download(again).await.unwrap(), b"weights 1");
     assert_eq!(files(&farm, "store/blobs"), 2);
 }
 

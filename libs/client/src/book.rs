@@ -3,13 +3,10 @@
 use std::collections::HashSet;
 
 use herd_arena::{Stream, engine::has_possible_pieces, stream};
-use herd_proto::{
-    content_hash, pack_moves, start_fen, start_from,
-    wire::{Book, BookChoice, Opening},
-};
+use herd_jobs::{BlobHash, Book, BookChoice, Opening};
+use herd_proto::Message;
 use herd_records::Record;
 use herd_rules::{Game, Position, Referee};
-use prost::Message;
 use rand::seq::SliceRandom;
 
 use crate::{Caller, Cluster, Error, JobSettings, Result, games::Games};
@@ -17,7 +14,7 @@ use crate::{Caller, Cluster, Error, JobSettings, Result, games::Games};
 pub struct UploadedBook {
     pub choice: BookChoice,
     /// The same for the same openings, whatever the seed.
-    pub digest: String,
+    pub digest: BlobHash,
     /// Whether any opening starts from a position of its own.
     pub has_fens: bool,
 }
@@ -33,14 +30,13 @@ fn opening(record: Record, plies: usize) -> Option<(u64, Opening)> {
         }
         (playable, key) = (playable + 1, referee.board().key());
     }
-    Some((key, Opening { fen: start_fen(referee.start()), moves: pack_moves(&record.moves[..playable]) }))
+    Some((key, Opening::new(referee.start(), &record.moves[..playable])))
 }
 
 /// An engine may exit on such an opening, which would fail the whole job. A book that holds nothing else was made
 /// for an engine that takes them, and stays as it is.
 fn leave_out_impossible(book: &mut Book, game: Game, caller: &Caller) {
-    let is_possible =
-        |opening: &Opening| start_from(game, &opening.fen).is_ok_and(|start| has_possible_pieces(&start));
+    let is_possible = |opening: &Opening| opening.start(game).is_ok_and(|start| has_possible_pieces(&start));
     let impossible = book.openings.iter().filter(|opening| !is_possible(opening)).count();
     if (1..book.openings.len()).contains(&impossible) {
         book.openings.retain(is_possible);
@@ -88,17 +84,15 @@ pub async fn upload(
     if has_engine {
         leave_out_impossible(&mut book, game, caller);
     }
-    let digest = content_hash(&book.encode_to_vec());
+    let digest = BlobHash::of(&book.encode());
     let names: Vec<_> =
         files.iter().map(|file| file.file_name().unwrap_or(file.as_os_str()).to_string_lossy()).collect();
-    let source = format!("{} to ply {plies} (digest {})", names.join(", "), &digest[..16]);
-    let has_fens = book
-        .openings
-        .iter()
-        .any(|opening| start_from(game, &opening.fen).is_ok_and(|start| !start.looks_like_start()));
+    let source = format!("{} to ply {plies} (digest {digest:.16})", names.join(", "));
+    let has_fens =
+        book.openings.iter().any(|opening| opening.start(game).is_ok_and(|start| !start.looks_like_start()));
     book.openings.shuffle(&mut stream(seed, Stream::Book));
     book.openings.truncate(wanted as usize);
-    let hash = cluster.client.upload(book.encode_to_vec().into()).await?;
+    let hash = cluster.client.upload_book(&book).await?;
     Ok(UploadedBook {
         choice: BookChoice { hash, size: book.openings.len() as u64, source },
         digest,

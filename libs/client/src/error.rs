@@ -4,7 +4,6 @@ use std::{
 };
 
 use herd_checkpoint::CheckpointError;
-use herd_jobs::JobError;
 use herd_proto::ClientError;
 
 use crate::embedded::EmbeddedError;
@@ -19,7 +18,7 @@ pub enum Error {
     #[error(transparent)]
     Rpc(#[from] ClientError),
     #[error(transparent)]
-    Job(#[from] JobError),
+    Fen(#[from] herd_rules::FenError),
     #[error(transparent)]
     Embedded(#[from] EmbeddedError),
     #[error(transparent)]
@@ -30,8 +29,7 @@ pub enum Error {
     Model(#[from] herd_model::ModelError),
     #[error(transparent)]
     Engine(#[from] herd_arena::engine::EngineError),
-    #[error(transparent)]
-    Game(#[from] herd_rules::UnknownGame),
+
     #[error(transparent)]
     Rules(#[from] herd_rules::RulesError),
     #[error(transparent)]
@@ -92,9 +90,6 @@ impl Error {
 
     /// Whether the cluster is not answering, which may pass.
     pub fn is_away(&self) -> bool {
-        matches!(
-            self,
-            Error::Rpc(ClientError::Away { .. }) | Error::Job(JobError::Client(ClientError::Away { .. }))
-        )
+        matches!(self, Error::Rpc(ClientError::Away { .. }))
     }
 }

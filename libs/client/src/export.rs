@@ -3,8 +3,8 @@
 use std::{fmt::Write as _, io::Write, num::NonZero, path::Path, pin::pin};
 
 use futures::{StreamExt, stream};
-use herd_jobs::{Games, JobError, Report, Source, StoredGame};
-use herd_proto::{Client, unpack_moves};
+use herd_jobs::{Report, StoredGame};
+use herd_proto::{Client, ClientError, Games};
 use herd_records::{Format, Output, write_text};
 use herd_rules::{Outcome, Side};
 
@@ -41,7 +41,7 @@ impl Exports {
     /// With no games at all, files that exist are left alone.
     pub async fn write(mut self, client: &Client, reports: &[Report]) -> Result<()> {
         let has_games = |report: &Report| {
-            if report.is_match() { !report.pairs.is_empty() } else { report.games_done() > 0 }
+            if report.is_match() { !report.pairs.is_empty() } else { report.job.games_done() > 0 }
         };
         if (self.pgn.is_none() && self.csv.is_none()) || !reports.iter().any(has_games) {
             return Ok(());
@@ -79,7 +79,11 @@ struct Texts {
 
 impl Texts {
     /// The games before the first failure, and that failure.
-    fn of(batch: Vec<Result<StoredGame, JobError>>, wants_pgn: bool, wants_csv: bool) -> (Texts, Result<()>) {
+    fn of(
+        batch: Vec<Result<StoredGame, ClientError>>,
+        wants_pgn: bool,
+        wants_csv: bool,
+    ) -> (Texts, Result<()>) {
         let mut texts = Texts::default();
         let (mut rows, mut one_game) = (csv::Writer::from_writer(&mut texts.csv), String::new());
         let ending = batch.into_iter().try_for_each(|game| -> Result<()> {
@@ -102,27 +106,28 @@ impl Texts {
 
 /// No cell can start like a formula, and the result is a word because a spreadsheet reads `1-0` as a date.
 fn row(game: &StoredGame) -> [String; CSV_HEADINGS.len()] {
-    let Source { job, spec, .. } = &*game.source;
-    let (played, outcome) = (&game.played, game.verdict.outcome);
+    let spec = &game.job.spec;
+    let played = &game.played;
+    let outcome = played.verdict.outcome;
     let winner = Side::BOTH.into_iter().find(|&side| outcome == Outcome::win_for(side));
     let side_of_a = Side::BOTH[(game.number % spec.games_per_item()) as usize];
-    let mut moves = String::with_capacity(3 * played.moves.len());
-    for next in unpack_moves(&played.moves) {
+    let mut moves = String::with_capacity(6 * played.moves.len());
+    for next in &played.moves {
         let _ = write!(moves, "{next} ");
     }
     moves.pop();
     [
-        job.clone(),
+        game.job.id.clone(),
         (game.number + 1).to_string(),
         (game.number / spec.games_per_item() + 1).to_string(),
         game.player(Side::First).0,
         game.player(Side::Second).0,
-        winner.map_or("draw".into(), |side| game.source.game.colour(side).to_lowercase()),
+        winner.map_or("draw".into(), |side| spec.game.colour(side).to_lowercase()),
         ["0", "0.5", "1"][outcome.half_points(side_of_a)].into(),
-        game.verdict.ending.to_string(),
-        (played.moves.len() / 2).to_string(),
+        played.verdict.ending.to_string(),
+        played.moves.len().to_string(),
         played.opening_plies.to_string(),
-        played.fen.clone(),
+        played.fen.clone().unwrap_or_default(),
         moves,
     ]
 }

@@ -6,6 +6,7 @@
 mod book;
 mod caller;
 mod cluster;
+mod contest;
 pub mod embedded;
 mod error;
 mod export;
@@ -21,12 +22,14 @@ mod worker;
 
 pub use caller::{Caller, Observer, Progress, ProgressBar, Stop};
 pub use cluster::{Cluster, Settings, token_in};
+pub use contest::{Contest, JobSettings, LadderSettings, TournamentSettings};
 pub use error::{Error, Result};
 pub use export::Exports;
 pub use herd_arena::PlayerSpec;
-pub use herd_jobs::Report;
+pub use herd_jobs::{Report, Results};
+pub use herd_proto::{COLLECTION_GRACE, Client, ClientError, Games};
 pub use herd_rules::{Game, Rules};
 pub use publisher::{Publisher, upload_checkpoint};
-pub use submit::JobSettings;
+
 pub use watch::Role;
 pub use worker::{WorkerSettings, threads_or_cores};

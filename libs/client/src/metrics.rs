@@ -26,7 +26,7 @@ pub fn recorder() -> &'static PrometheusHandle {
         let handle = recorder.handle();
         // A program that has a recorder of its own keeps it, and gets Herd's metrics there.
         let _ = metrics::set_global_recorder(recorder);
-        metrics::gauge!("herd_build_info", "version" => herd_proto::VERSION).set(1);
+        metrics::gauge!("herd_build_info", "version" => herd_jobs::VERSION).set(1);
         let tidied = handle.clone();
         // A thread, because the recorder outlives the runtime of an embedded cluster.
         std::thread::spawn(move || {

@@ -3,10 +3,8 @@
 use std::path::Path;
 
 use herd_checkpoint::Checkpoint;
-use herd_proto::{
-    Client, rpc,
-    wire::{ModelInfo, Reference},
-};
+use herd_jobs::ModelInfo;
+use herd_proto::Client;
 
 use crate::{Cluster, Error, Result, hub::Repository, publisher::upload_checkpoint};
 
@@ -28,7 +26,7 @@ async fn look_up(client: &Client, model: &str) -> Result<Option<ModelInfo>> {
     if is_path(model) {
         return Ok(None);
     }
-    match rpc!(client, resolve, Reference { text: model.to_owned() }).await {
+    match client.resolve(&model.into()).await {
         Err(herd_proto::ClientError::Refused(_)) if Path::new(model).exists() => Ok(None),
         found => Ok(Some(found?)),
     }
@@ -46,7 +44,7 @@ impl Cluster {
     pub async fn fetch_model(&self, model: &str) -> Result<Checkpoint> {
         let model = model.strip_prefix("model:").unwrap_or(model);
         let Some(info) = look_up(&self.client, model).await? else { return load_outside(model) };
-        Checkpoint::from_bundle(&self.client.download(&info.hash).await?)
+        Checkpoint::from_bundle(&self.client.download(info.hash).await?)
             .map_err(|cause| Error::Checkpoint { name: info.label(), cause })
     }
 }

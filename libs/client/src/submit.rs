@@ -1,78 +1,13 @@
-//! Submitting jobs, and changing them.
-
-use std::path::PathBuf;
+//! Submitting jobs, and finding them again.
 
 use herd_arena::PlayerSpec;
 use herd_checkpoint::Family;
 use herd_encoding::EncodingError;
-use herd_jobs::{DEFAULT_MAX_PLIES, Report, Terms, fresh_id, seat};
-use herd_proto::{
-    rpc,
-    wire::{
-        Adjudication, Job, JobChange, JobId, JobKind, JobState, Player, Series, Sprt, Submission,
-        job_change::Action,
-    },
+use herd_jobs::{
+    Job, JobAction, JobSpec, JobState, JobStatus, Openings, Player, Report, Results, Series, fresh_id,
 };
-use herd_rules::{Game, Rules};
 
-use crate::{Cluster, Error, Result, Role, book};
-
-/// Each field is the flag of `herd match` with that name.
-#[derive(Clone)]
-pub struct JobSettings {
-    /// By default it is the first model's game, or else xiangqi.
-    pub game: Option<Game>,
-    /// For each job.
-    pub games: u64,
-    pub max_plies: u32,
-    pub rules: Option<Rules>,
-    pub openings: Vec<PathBuf>,
-    pub opening_plies: usize,
-    pub seed: Option<u64>,
-    /// The score and the moves.
-    pub resign: Option<[u32; 2]>,
-    /// The score, the moves and the first ply.
-    pub draw: Option<[u32; 3]>,
-    pub sprt: Option<Sprt>,
-    /// Marks the jobs as the matches of one ladder or tournament.
-    pub series: Option<Series>,
-    pub priority: i32,
-    /// Submitting it again joins the job that exists.
-    pub id: Option<String>,
-}
-
-impl JobSettings {
-    pub const DEFAULT_OPENING_PLIES: usize = 16;
-
-    /// The defaults, for this many games.
-    pub fn new(games: u64) -> JobSettings {
-        JobSettings {
-            game: None,
-            games,
-            max_plies: DEFAULT_MAX_PLIES,
-            rules: None,
-            openings: Vec::new(),
-            opening_plies: JobSettings::DEFAULT_OPENING_PLIES,
-            seed: None,
-            resign: None,
-            draw: None,
-            sprt: None,
-            series: None,
-            priority: 0,
-            id: None,
-        }
-    }
-
-    pub fn require_pairs(&self) -> Result<()> {
-        if !self.games.is_multiple_of(2) {
-            return Err(Error::Invalid(format!(
-                "games are played in pairs with colours swapped: make --games {}",
-                self.games + 1
-            )));
-        }
-        Ok(())
-    }
-}
+use crate::{Cluster, Contest, Error, JobSettings, Result, Role, book};
 
 impl Cluster {
     /// Plays a match to its end, or until the caller stops it. The result is for `player`.
@@ -82,138 +17,134 @@ impl Cluster {
         opponent: PlayerSpec,
         settings: &JobSettings,
     ) -> Result<Report> {
-        let jobs = self.submit(settings, &[player, opponent], &[vec![0, 1]]).await?;
-        Ok(self.follow(jobs, Role::Owner).await?.remove(0))
+        Ok(self.play(&Contest::head_to_head(player, opponent), settings).await?.reports.remove(0))
     }
 
-    /// Submits a job for each lineup: a match for two of `players`, self-play for one. All share the openings.
-    pub async fn submit(
-        &self,
-        settings: &JobSettings,
-        players: &[PlayerSpec],
-        lineups: &[Vec<usize>],
-    ) -> Result<Vec<Job>> {
-        let kind =
-            if lineups.iter().all(|lineup| lineup.len() == 1) { JobKind::SelfPlay } else { JobKind::Match };
-        if kind == JobKind::Match {
-            settings.require_pairs()?;
-        }
-        if let Some(place) = lineups.iter().flatten().find(|&&place| place >= players.len()) {
-            return Err(Error::Invalid(format!("a lineup names player {place}, and there is none")));
-        }
-        let has_engine = players.iter().any(|player| matches!(player, PlayerSpec::Engine(_)));
-        if (settings.resign.is_some() || settings.draw.is_some()) && !has_engine {
-            return Err(Error::Invalid(
-                "--resign and --draw go by an engine's score, and no player is an engine".into(),
-            ));
-        }
+    /// Plays the contest to its end, or until the caller stops it.
+    pub async fn play(&self, contest: &Contest, settings: &JobSettings) -> Result<Results> {
+        let reports = self.follow(self.submit(contest, settings).await?, Role::Owner).await?;
+        Ok(Results { reports, series: contest.series() })
+    }
+
+    /// Submits the contest's jobs, which share their seed and openings.
+    pub async fn submit(&self, contest: &Contest, settings: &JobSettings) -> Result<Vec<JobStatus>> {
+        contest.check(settings)?;
+        let id = settings.id.clone().unwrap_or_else(fresh_id);
         let mut pinned = Vec::new();
-        for player in players {
-            pinned.push(self.pin(player, kind).await?);
+        for player in &contest.players {
+            pinned.push(self.pin(player, contest.lineups.is_empty()).await?);
         }
-        let ([resign_score, resign_moves], [draw_score, draw_moves, draw_after]) =
-            (settings.resign.unwrap_or_default(), settings.draw.unwrap_or_default());
-        let terms = Terms {
-            kind,
-            game: settings.game,
-            rules: settings.rules.unwrap_or_default(),
-            games: settings.games,
-            max_plies: settings.max_plies,
-            seed: settings.seed,
-            priority: settings.priority,
-            adjudication: Adjudication { resign_score, resign_moves, draw_score, draw_moves, draw_after },
-            sprt: settings.sprt.clone(),
+        let game = settings.game.or(pinned.iter().find_map(|player| player.model.as_ref()?.game));
+        let new_spec = |job| JobSpec::new(job, game, settings.rules.unwrap_or_default(), settings.games);
+        let sprt = settings.test()?;
+        let a_match = |lineup: &[usize; 2]| {
+            let series = contest.series().map(|kind| Series { id: id.clone(), lineup: *lineup, kind });
+            let players = lineup.map(|player| pinned[player].clone());
+            (lineup.to_vec(), new_spec(Job::Match { players, sprt, series }))
         };
-        let mut shared = terms.settle(&pinned);
-        let game: Game = shared.game.parse()?;
-        let mut book_digest = None;
+        let specs: Vec<(Vec<usize>, JobSpec)> = match contest.lineups.is_empty() {
+            true => vec![(vec![0], new_spec(Job::SelfPlay { player: pinned[0].clone() }))],
+            false => contest.lineups.iter().map(a_match).collect(),
+        };
+
+        let JobSpec { game, items, seed, mut referee, .. } = specs[0].1.clone();
+        let mut seed = settings.seed.unwrap_or(seed);
+        let mut book = None;
         if !settings.openings.is_empty() {
-            let book = book::upload(self, settings, game, shared.items, shared.seed, has_engine).await?;
-            let families = pinned.iter().filter_map(|player| {
-                serde_json::from_value::<Family>(player.model.as_ref()?.family.clone().into()).ok()
-            });
-            if let Some(blind) = families.into_iter().find(|family| book.has_fens && !family.sees_the_board())
-            {
-                return Err(Error::UnsuitableBook(EncodingError::Start(blind)));
+            let uploaded = book::upload(self, settings, game, items, seed, contest.has_engine()).await?;
+            if let Some(family) = pinned.iter().find_map(blind_family).filter(|_| uploaded.has_fens) {
+                return Err(Error::UnsuitableBook(EncodingError::Start(family)));
             }
-            (shared.book, book_digest) = (Some(book.choice), Some(book.digest));
+            book = Some(uploaded);
         }
+        // A job that exists is joined only if this text is the same, so its form must never change.
         let asked = serde_json::json!({
-            "game": game, "games": settings.games, "max_plies": settings.max_plies, "seed": settings.seed, "openings": book_digest,
-            "resign": settings.resign, "draw": settings.draw,
-            "sprt": shared.sprt.as_ref().map(|test| (test.elo0, test.elo1, test.alpha, test.beta, &test.elo_model)),
+            "game": game, "games": settings.games, "max_plies": settings.max_plies, "seed": settings.seed,
+            "openings": book.as_ref().map(|book| book.digest), "resign": settings.resign, "draw": settings.draw,
+            "sprt": settings.sprt.map(|[elo0, elo1]| (elo0, elo1, settings.alpha, settings.beta, settings.elo_model.name())),
         });
 
-        let (id, mut jobs) = (settings.id.clone().unwrap_or_else(fresh_id), Vec::<Job>::new());
+        let is_alone = specs.len() == 1;
+        let mut jobs = Vec::<JobStatus>::new();
         // From here a signal waits until every job is known, so that none is left running unnoticed.
         self.caller().defer_signals();
-        for (number, lineup) in lineups.iter().enumerate() {
-            let typed = || lineup.iter().map(|&player| &players[player]);
-            let mut spec = seat(&shared, lineup.iter().map(|&player| pinned[player].clone()).collect());
-            spec.is_ladder_rung =
-                typed().any(|player| matches!(player, PlayerSpec::Engine(engine) if engine.is_ladder_rung));
-            spec.series = settings.series.as_ref().map(|series| Series {
-                id: id.clone(),
-                lineup: lineup.iter().map(|&player| player as u32).collect(),
-                ..series.clone()
-            });
-            let can_only_repeat = typed().all(PlayerSpec::is_deterministic)
-                && !spec.players.iter().any(|player| player.follows_tag);
-            if let Some(size) = spec.recurring_openings().filter(|_| can_only_repeat) {
-                spec.items = size as u64;
-                self.caller().note(format!(
-                    "the book ends after {} games, and these players would only repeat them: stopping there",
-                    spec.games()
-                ));
-            }
-            let request =
-                format!("{} {asked}", typed().map(ToString::to_string).collect::<Vec<_>>().join(" against "));
-            let id = if lineups.len() == 1 { id.clone() } else { format!("{id}-{}", number + 1) };
-            let job = rpc!(self.client, submit, Submission { id, spec: Some(spec), request })
-                .await
-                .inspect_err(|_| {
-                    jobs.iter().for_each(|job| {
-                        self.caller().note(format!("job {} was submitted, and stands", job.id))
-                    });
-                })?;
+        for (lineup, usual) in specs {
+            let mut spec = JobSpec {
+                referee: referee.clone(),
+                seed,
+                max_plies: settings.max_plies,
+                openings: book.as_ref().map_or(usual.openings, |book| Openings::Book(book.choice.clone())),
+                adjudication: settings.adjudication(),
+                priority: settings.priority,
+                ..usual
+            };
+            self.stop_at_end_of_book(&mut spec);
+            let typed: Vec<String> =
+                lineup.iter().map(|&player| contest.players[player].to_string()).collect();
+            let request = format!("{} {asked}", typed.join(" against "));
+            let id = if is_alone { id.clone() } else { format!("{id}-{}", jobs.len() + 1) };
+            let job = self.client.submit(&id, &spec, &request).await.inspect_err(|_| {
+                jobs.iter()
+                    .for_each(|job| self.caller().note(format!("job {} was submitted, and stands", job.id)));
+            })?;
             // A job that is joined keeps its referee, and so does the rest of its series.
-            let referee = job.spec.as_ref().map_or("", |spec| &spec.referee);
-            if settings.rules.is_some() && referee != shared.referee {
-                return Err(Error::Invalid(format!(
-                    "job {} exists, and is judged by the {} rules",
-                    job.id,
-                    Rules::of_referee(game, referee)?
-                )));
+            if settings.rules.is_some() && job.spec.referee != referee {
+                let rules = job.spec.rules()?;
+                return Err(Error::Invalid(format!("job {id} exists, and is judged by the {rules} rules")));
             }
-            shared.referee = referee.into();
-            if job.state() == JobState::Paused {
-                self.change_job(&job.id, Action::Resume).await?;
+            referee = job.spec.referee.clone();
+            if job.state == JobState::Paused {
+                self.client.change_job(&id, JobAction::Resume).await?;
             }
             // A series that is joined halfway goes on with the seed that it began with.
-            if let Some(first) = job.spec.as_ref().filter(|_| number == 0 && shared.book.is_none()) {
-                shared.seed = first.seed;
+            if jobs.is_empty() && book.is_none() {
+                seed = job.spec.seed;
             }
             jobs.push(job);
         }
         Ok(jobs)
     }
 
-    /// Fixes the checkpoint that a player names. A model that is given by its path is uploaded.
-    pub async fn pin(&self, player: &PlayerSpec, kind: JobKind) -> Result<Player> {
-        let checkpoint = match player {
-            PlayerSpec::Model(spec) => Some(self.pin_model(&spec.model).await?),
-            PlayerSpec::Engine(_) => self.require_given_engines().map(|()| None)?,
-            _ => None,
+    fn stop_at_end_of_book(&self, spec: &mut JobSpec) {
+        let can_only_repeat =
+            spec.players().iter().all(|player| player.spec.is_deterministic() && !player.follows_tag);
+        if let Some(size) = spec.recurring_openings().filter(|_| can_only_repeat) {
+            spec.items = size as u64;
+            self.caller().note(format!(
+                "the book ends after {} games, and these players would only repeat them: stopping there",
+                spec.games()
+            ));
+        }
+    }
+
+    /// Fixes the checkpoint that a player names, or with `follow` its tag. A model given by its path is uploaded.
+    pub async fn pin(&self, player: &PlayerSpec, follow: bool) -> Result<Player> {
+        match player {
+            PlayerSpec::Model(spec) => {
+                return Ok(Player::pinned(spec, self.pin_model(&spec.model).await?, follow));
+            }
+            PlayerSpec::Engine(_) => self.require_given_engines()?,
+            _ => {}
+        }
+        Ok(player.clone().into())
+    }
+
+    /// The job with this id, or else the matches of the ladder or tournament that has it. Never empty.
+    pub async fn find_jobs(&self, id: &str) -> Result<Vec<JobStatus>> {
+        let missing = match self.client.job(id).await {
+            Err(cause) if cause.is_not_found() => cause,
+            found => return Ok(vec![found?]),
         };
-        Ok(herd_jobs::pin(player, checkpoint, kind))
+        let lineup =
+            |job: &JobStatus| job.spec.series().filter(|series| series.id == id).map(|series| series.lineup);
+        let mut matches = self.client.jobs().await?;
+        matches.retain(|job| lineup(job).is_some());
+        matches.sort_by_key(lineup);
+        if matches.is_empty() { Err(missing.into()) } else { Ok(matches) }
     }
+}
 
-    pub async fn job(&self, id: &str) -> Result<Job> {
-        Ok(rpc!(self.client, get_job, JobId { id: id.to_owned() }).await?)
-    }
-
-    pub async fn change_job(&self, id: &str, action: Action) -> Result<()> {
-        rpc!(self.client, change_job, JobChange { id: id.to_owned(), action: action.into() }).await?;
-        Ok(())
-    }
+/// The player's family, if that cannot see a position that it has not played its way to.
+fn blind_family(player: &Player) -> Option<Family> {
+    player.model.as_ref()?.known_family().filter(|family| !family.sees_the_board())
 }

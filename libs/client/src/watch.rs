@@ -2,18 +2,13 @@
 
 use std::{cell::RefCell, time::Duration};
 
-use herd_jobs::{Feed, Report, percent};
-use herd_proto::{
-    Client, ClientError, rpc,
-    wire::{Job, JobChange, JobState, WatchRequest, job_change::Action},
-};
+use herd_jobs::{JobAction, JobState, JobStatus, Report, Results, Wait, percent};
+use herd_proto::{Client, ClientError, Feed};
 
 use crate::{Caller, Cluster, Error, Progress, Result, Stop};
 
 /// How long a cancelled job's last results are waited for.
 const LAST_RESULTS: Duration = Duration::from_secs(5);
-const NO_WORKER: &str = "no worker";
-
 /// What a program's end does to the jobs that it follows.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -23,17 +18,18 @@ pub enum Role {
 }
 
 impl Cluster {
-    /// The job as it stands.
-    pub async fn report(&self, job: Job) -> Result<Report> {
-        let mut report = Report::new(job)?;
-        report.catch_up(&self.client).await?;
-        Ok(report)
+    /// The job with this id as it stands, or else the ladder or tournament.
+    pub async fn results(&self, id: &str) -> Result<Results> {
+        let mut reports: Vec<Report> = self.find_jobs(id).await?.into_iter().map(Report::new).collect();
+        for report in &mut reports {
+            self.client.catch_up(report).await?;
+        }
+        Ok(Results::named(id, reports))
     }
 
     /// Returns when every job has stopped, or with the results so far if the caller stops it.
-    pub async fn follow(&self, jobs: Vec<Job>, role: Role) -> Result<Vec<Report>> {
-        let reports: Vec<RefCell<Report>> =
-            jobs.into_iter().map(|job| Ok(Report::new(job)?.into())).collect::<Result<_>>()?;
+    pub async fn follow(&self, jobs: Vec<JobStatus>, role: Role) -> Result<Vec<Report>> {
+        let reports: Vec<RefCell<Report>> = jobs.into_iter().map(|job| Report::new(job).into()).collect();
         let caller = self.caller();
         let is_sole_user = role == Role::Owner && self.is_transient();
         let patient = self.patient_client();
@@ -48,7 +44,7 @@ impl Cluster {
             let cancelling = async {
                 for report in &reports {
                     let id = report.borrow().job.id.clone();
-                    self.change_job(&id, Action::Cancel).await?;
+                    self.client.change_job(&id, JobAction::Cancel).await?;
                 }
                 tokio::time::sleep(LAST_RESULTS).await;
                 Ok::<_, Error>(())
@@ -65,14 +61,15 @@ impl Cluster {
         }
         let reports: Vec<Report> = reports.into_iter().map(RefCell::into_inner).collect();
         for job in reports.iter().map(|report| &report.job) {
-            match job.state() {
+            match job.state {
                 JobState::Done => {}
                 JobState::Running if !is_sole_user => {
                     caller.note(format!("job {0} goes on: `herd jobs wait {0}` follows it", job.id))
                 }
                 JobState::Failed => caller.note(format!(
                     "error: job {0} failed: {1}\n`herd jobs resume {0}` tries again",
-                    job.id, job.message
+                    job.id,
+                    job.message()
                 )),
                 _ => caller
                     .note(format!("job {0} is not finished: `herd jobs resume {0}` goes on with it", job.id)),
@@ -85,40 +82,39 @@ impl Cluster {
 async fn read(client: &Client, report: &RefCell<Report>, pause_on_leave: bool) -> Result<(), ClientError> {
     loop {
         let (id, from_item) = (report.borrow().job.id.clone(), report.borrow().items_read);
-        let mut feed = Feed::new(client, WatchRequest { id: id.clone(), from_item, pause_on_leave });
+        let mut feed = Feed::new(client, &id, from_item, pause_on_leave);
         while let Some(progress) = feed.next().await? {
             report.borrow_mut().update(progress);
         }
-        if !pause_on_leave || report.borrow().job.state() != JobState::Paused {
+        if !pause_on_leave || report.borrow().job.state != JobState::Paused {
             return Ok(());
         }
         // Another command that had joined the job has gone, and this one still wants it.
-        rpc!(client, change_job, JobChange { id, action: Action::Resume.into() }).await?;
+        client.change_job(&id, JobAction::Resume).await?;
     }
 }
 
 /// Returns only with `give_up`, when a job waits for a worker that will never come.
 async fn show_progress(caller: &Caller, reports: &[RefCell<Report>], give_up: bool) -> String {
     let mut show = caller.progress_bar();
-    let mut told = String::new();
+    let mut told = None;
     loop {
         tokio::time::sleep(Duration::from_millis(200)).await;
         let reports: Vec<_> = reports.iter().map(RefCell::borrow).collect();
-        let running =
-            || reports.iter().map(|report| &report.job).filter(|job| job.state() == JobState::Running);
+        let waits = || reports.iter().filter_map(|report| Some((&report.job, report.job.wait.as_ref()?)));
         // An embedded worker takes a moment to connect, and to prove its engines.
-        let is_news = |job: &Job| !(job.message.is_empty() || give_up && job.message.starts_with(NO_WORKER));
-        if let Some(job) = running().find(|job| job.stuck).or_else(|| running().find(|job| is_news(job))) {
-            if give_up && job.stuck {
-                return job.message.clone();
+        let is_news = |wait: &Wait| !(give_up && matches!(wait, Wait::NoWorker | Wait::WorkersStarting(_)));
+        let stuck = waits().find(|(job, _)| job.is_stuck());
+        if let Some((job, wait)) = stuck.or_else(|| waits().find(|(_, wait)| is_news(wait))) {
+            if give_up && job.is_stuck() {
+                return wait.to_string();
             }
-            if told != job.message {
-                caller.note(format!("job {} is waiting: {}", job.id, job.message));
-                told = job.message.clone();
+            if told.replace(wait.clone()).as_ref() != Some(wait) {
+                caller.note(format!("job {} is waiting: {wait}", job.id));
             }
         }
-        let done: u64 = reports.iter().map(|report| report.games_done()).sum();
-        let all: u64 = reports.iter().map(|report| report.spec.games()).sum();
+        let done: u64 = reports.iter().map(|report| report.job.games_done()).sum();
+        let all: u64 = reports.iter().map(|report| report.job.spec.games()).sum();
         let rate = done as f64 / reports.iter().map(|report| report.job.seconds).fold(0.001, f64::max);
         let standing = if let [report] = &reports[..] { standing(report) } else { String::new() };
         let message = format!("{done} of {all} games, {rate:.0} games/s{standing}");
@@ -128,7 +124,7 @@ async fn show_progress(caller: &Caller, reports: &[RefCell<Report>], give_up: bo
 
 /// Only a match has a score: in self-play, one player has both sides.
 fn standing(report: &Report) -> String {
-    if !report.spec.is_paired() {
+    if !report.job.spec.is_paired() {
         return String::new();
     }
     let llr = report.test.as_ref().map(|test| format!(", LLR {:.2}", test.llr())).unwrap_or_default();
@@ -137,15 +133,17 @@ fn standing(report: &Report) -> String {
 
 #[cfg(test)]
 mod tests {
-    use herd_proto::wire::{JobKind, JobSpec};
+    use herd_jobs::{Job, JobSpec, Player};
 
     use super::*;
 
     #[test]
     fn progress_shows_a_score_in_a_match_and_none_in_self_play() {
-        for (kind, shown) in [(JobKind::Match, ", score -"), (JobKind::SelfPlay, "")] {
-            let spec = JobSpec { kind: kind.into(), game: "chess".into(), ..JobSpec::default() };
-            assert_eq!(standing(&Report::new(Job { spec: Some(spec), ..Job::default() }).unwrap()), shown);
+        let player = Player::from(herd_arena::PlayerSpec::Random);
+        let a_match = Job::plain_match([player.clone(), player.clone()]);
+        for (job, shown) in [(a_match, ", score -"), (Job::SelfPlay { player }, "")] {
+            let spec = JobSpec::new(job, None, Default::default(), 2);
+            assert_eq!(standing(&Report::new(JobStatus::new("job", spec))), shown);
         }
     }
 }

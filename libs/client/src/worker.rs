@@ -8,7 +8,7 @@ use std::{
 };
 
 use herd_arena::engine::EngineConfig;
-use herd_proto::content_hash;
+use herd_jobs::BlobHash;
 use herd_worker::{DeviceHost, Settings};
 use serde::{Deserialize, Serialize};
 
@@ -92,7 +92,7 @@ impl WorkerSettings {
     }
 
     fn hash_engines(&self) -> Option<String> {
-        Some(content_hash(&fs::read(self.engines.as_ref()?).ok()?))
+        Some(BlobHash::of(&fs::read(self.engines.as_ref()?).ok()?).to_string())
     }
 
     fn host(&self) -> Result<DeviceHost> {

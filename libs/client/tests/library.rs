@@ -7,7 +7,7 @@ use herd_client::{
     Caller, Cluster, Error, Exports, Game, JobSettings, Observer, Publisher, Report, Settings, Stop,
     WorkerSettings, embedded::EmbeddedError,
 };
-use herd_proto::wire::JobState;
+use herd_jobs::JobState;
 
 /// Installed engines are hidden, since proving them would slow every start.
 fn settings(home: &Path) -> Settings {
@@ -36,7 +36,7 @@ async fn a_match_is_read_back_from_a_cluster_that_has_been_started_again() {
     assert!(!home.path().join("run/endpoint.json").exists());
 
     let cluster = Cluster::connect(settings(home.path())).unwrap();
-    let read = cluster.report(cluster.job(&played.job.id).await.unwrap()).await.unwrap();
+    let read = cluster.results(&played.job.id).await.unwrap().reports.remove(0);
     assert_eq!(read.total().cells(), played.total().cells());
     let path = home.path().join("games.pgn");
     Exports::create(Some(&path), None).unwrap().write(&cluster.client, &[read]).await.unwrap();
@@ -53,7 +53,7 @@ async fn a_published_model_plays() {
     publisher.publish(&checkpoint, Vec::new()).await.unwrap();
     publisher.release().await;
     assert!(cluster.fetch_model("m@latest").await.unwrap().to_bundle() == checkpoint.to_bundle());
-    assert_eq!(play(&cluster, "model:m", 2).await.unwrap().games_done(), 2);
+    assert_eq!(play(&cluster, "model:m", 2).await.unwrap().job.games_done(), 2);
 }
 
 struct Notes(mpsc::Sender<String>);
@@ -72,7 +72,7 @@ async fn a_caller_that_stops_cancels_its_match_and_is_told() {
         Cluster::connect(Settings { caller: Caller::new(Notes(sender)), ..settings(home.path()) }).unwrap();
     cluster.caller().stop(Stop::Interrupt);
     let stopped = play(&cluster, "random", 10_000_000).await.unwrap();
-    assert_eq!(cluster.job(&stopped.job.id).await.unwrap().state(), JobState::Cancelled);
+    assert_eq!(cluster.client.job(&stopped.job.id).await.unwrap().state, JobState::Cancelled);
     assert!(notes.try_iter().any(|note| note.contains(&stopped.job.id)));
 }
 

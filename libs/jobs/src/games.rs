@@ -1,161 +1,129 @@
-//! A job's games in full, streamed from the cluster in order.
+//! Openings, and what workers hand in.
 
-use std::{collections::VecDeque, sync::Arc};
+use herd_rules::{Board, FenError, Game, Move, Position, Verdict};
 
-use herd_proto::{
-    Client, ClientError, rpc, start_from, unpack_moves,
-    wire::{GamesRequest, Items, JobKind, JobSpec, PlayedGame},
-};
-use herd_records::Record;
-use herd_rules::{Game, Rules, Side, Verdict};
-use tonic::{Response, Streaming};
+use crate::{JobStatus, ModelHash};
 
-use crate::{JobError, Report};
-
-/// What the games of a job have in common.
-pub struct Source {
-    pub job: String,
-    pub spec: JobSpec,
-    pub game: Game,
-    pub rules: Option<Rules>,
+/// Two bytes a move, low byte first, as games are stored and digested.
+pub fn pack_moves(moves: &[Move]) -> Vec<u8> {
+    moves.iter().map(|played| played.bits().to_le_bytes()).collect::<Vec<_>>().into_flattened()
 }
 
-pub struct Games {
-    client: Client,
-    source: Arc<Source>,
-    /// For the games that have yet to come.
-    request: GamesRequest,
-    batches: Streaming<Items>,
-    waiting: VecDeque<(u64, PlayedGame)>,
-    found: u64,
-    /// It is an error to find fewer.
-    counted: u64,
+/// `None` for the usual start.
+pub fn start_fen(start: &Board) -> Option<String> {
+    (!start.is_start()).then(|| start.fen())
 }
 
-impl Games {
-    /// A match gives the games that its report counts. Self-play gives all that finished.
-    pub async fn all(client: &Client, report: &Report) -> Result<Games, JobError> {
-        let to_item = if report.is_match() { report.pairs.len() } else { report.spec.items };
-        let games = Games::open(client, report, 0, to_item).await?;
-        Ok(Games { counted: report.total().games(), ..games })
+pub fn start_from(game: Game, fen: Option<&str>) -> Result<Board, FenError> {
+    fen.map_or_else(|| Ok(Board::start(game)), |fen| Board::from_fen(game, fen))
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Opening {
+    /// `None` for the usual start.
+    pub fen: Option<String>,
+    pub moves: Vec<Move>,
+}
+
+impl Opening {
+    pub fn new(start: &Board, moves: &[Move]) -> Opening {
+        Opening { fen: start_fen(start), moves: moves.into() }
     }
 
-    /// The game with this number, from 0, if it has been played.
-    pub async fn one(client: &Client, report: &Report, number: u64) -> Result<Option<Record>, JobError> {
-        let item = number / report.spec.games_per_item();
-        let mut games = Games::open(client, report, item, item.saturating_add(1)).await?;
-        while let Some(game) = games.next().await? {
-            if game.number == number {
-                return game.record().map(Some);
-            }
-        }
-        Ok(None)
-    }
-
-    async fn open(client: &Client, report: &Report, from_item: u64, to_item: u64) -> Result<Games, JobError> {
-        let job = report.job.id.clone();
-        if report.spec.kind() == JobKind::Rollout {
-            return Err(JobError::NoGames(job));
-        }
-        let request = GamesRequest { id: job.clone(), from_item, to_item };
-        Ok(Games {
-            batches: rpc!(client, read_games, request.clone()).await?,
-            request,
-            client: client.clone(),
-            source: Arc::new(Source {
-                job,
-                spec: report.spec.clone(),
-                game: report.game,
-                rules: report.rules,
-            }),
-            waiting: VecDeque::new(),
-            found: 0,
-            counted: 0,
-        })
-    }
-
-    pub async fn next(&mut self) -> Result<Option<StoredGame>, JobError> {
-        loop {
-            if let Some((number, played)) = self.waiting.pop_front() {
-                let verdict = Verdict::from_byte(played.verdict as u8)
-                    .ok_or_else(|| JobError::unreadable(&self.source.job, "a game has an unknown ending"))?;
-                self.found += 1;
-                return Ok(Some(StoredGame { source: self.source.clone(), number, played, verdict }));
-            }
-            let Some(batch) = self.next_batch().await? else {
-                if self.found < self.counted {
-                    let job = self.source.job.clone();
-                    return Err(JobError::Missing { job, found: self.found, counted: self.counted });
-                }
-                return Ok(None);
-            };
-            for item in batch.items {
-                self.waiting.extend((item.index * self.source.spec.games_per_item()..).zip(item.games));
-                self.request.from_item = item.index + 1;
-            }
-        }
-    }
-
-    /// A stream that breaks is opened again where it left off.
-    async fn next_batch(&mut self) -> Result<Option<Items>, ClientError> {
-        match self.batches.message().await.map_err(|status| self.client.error(status)) {
-            Err(ClientError::Away { .. }) => {}
-            batch => return batch,
-        }
-        // The first batch is part of the call, so that a stream that always breaks uses up the client's patience.
-        let reopening = self.client.call(self.request.clone(), |mut rpc, request| async move {
-            let mut batches = rpc.read_games(request).await?.into_inner();
-            Ok(Response::new((batches.message().await?, batches)))
-        });
-        let batch;
-        (batch, self.batches) = reopening.await?;
-        Ok(batch)
+    pub fn start(&self, game: Game) -> Result<Board, FenError> {
+        start_from(game, self.fen.as_deref())
     }
 }
 
-pub struct StoredGame {
-    pub source: Arc<Source>,
-    /// From 0.
-    pub number: u64,
-    pub played: PlayedGame,
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Book {
+    pub openings: Vec<Opening>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlayedGame {
+    /// `None` for the usual start.
+    pub fen: Option<String>,
+    /// The opening's are included.
+    pub moves: Vec<Move>,
+    pub opening_plies: u32,
     pub verdict: Verdict,
+    pub followed: Option<FollowedModel>,
+    /// What an engine answered, when it forfeited.
+    pub illegal_move: Option<String>,
+    pub annotations: Annotations,
 }
 
-impl StoredGame {
-    /// The player on this side, with the step and the hash of the checkpoint that really played.
-    pub fn player(&self, side: Side) -> (String, Option<&str>) {
-        let spec = &self.source.spec;
-        let player = &spec.players[spec.player_index(self.number, side)];
-        match (&player.model, player.followed()) {
-            (Some(model), Some(tag)) => {
-                let step = format!("{}@{}", model.name, self.played.model_step);
-                (player.spec.replacen(&tag, &step, 1), Some(&self.played.model_hash))
-            }
-            (model, _) => (player.spec.clone(), model.as_ref().map(|model| model.hash.as_str())),
-        }
+impl PlayedGame {
+    pub fn start(&self, game: Game) -> Result<Board, FenError> {
+        start_from(game, self.fen.as_deref())
     }
+}
 
-    pub fn record(&self) -> Result<Record, JobError> {
-        let (Source { job, game, rules, .. }, played) = (&*self.source, &self.played);
-        let mut tags = Vec::new();
-        let mut tag = |name: &str, value: String| tags.push((name.to_owned(), value));
-        tag("Event", format!("Herd job {job}"));
-        tag("Round", (self.number + 1).to_string());
-        for side in Side::BOTH {
-            let (colour, (name, hash)) = (game.colour(side), self.player(side));
-            tag(colour, name);
-            hash.inspect(|hash| tag(&format!("{colour}Model"), hash.to_string()));
-        }
-        rules.inspect(|rules| tag("Rules", rules.to_string()));
-        tag("Termination", self.verdict.ending.to_string());
-        if !played.illegal_move.is_empty() {
-            tag("IllegalMove", played.illegal_move.clone());
-        }
-        if played.opening_plies > 0 {
-            tag("OpeningPlies", played.opening_plies.to_string());
-        }
-        let start = start_from(*game, &played.fen).map_err(|cause| JobError::unreadable(job, cause))?;
-        let moves = unpack_moves(&played.moves).collect();
-        Ok(Record { tags, start, moves, outcome: Some(self.verdict.outcome) })
-    }
+/// The checkpoint that played a game, in a job that follows a tag.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FollowedModel {
+    pub hash: ModelHash,
+    pub step: u64,
+}
+
+/// What a game comes with, by the kind of its job.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Annotations {
+    /// No player had anything to say of its moves, or none moved.
+    None,
+    /// In a match or self-play: one for each move after the opening.
+    Notes(Vec<MoveNote>),
+    /// In a rollout: for each move of the first player after the opening, the natural logarithm of the
+    /// probability with which it was drawn, and the value head's win minus loss for the mover.
+    Choices { log_probabilities: Vec<f32>, values: Vec<f32> },
+    /// In a label job: one for each move.
+    Labels(Vec<Label>),
+}
+
+/// What a player said of its move. Values and scores are for the mover.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct MoveNote {
+    /// What a model gave the move among the legal ones, at temperature 1.
+    pub probability: Option<f32>,
+    /// A model's win minus loss.
+    pub value: Option<f32>,
+    /// An engine's centipawns.
+    pub score: Option<i32>,
+    pub milliseconds: Option<f32>,
+    /// For a model that sees only the moves so far: whether its likeliest move, of all moves, was legal.
+    pub top_is_legal: Option<bool>,
+}
+
+/// An engine's best moves in a position, the best first. It has none where the engine gave no score.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Label {
+    pub moves: Vec<Move>,
+    /// Centipawns for the mover. A mate in n plies is 30000 - n.
+    pub scores: Vec<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Item {
+    pub index: u64,
+    pub lease: u64,
+    pub games: Vec<PlayedGame>,
+}
+
+/// Finished items of one job, as they are committed and stored.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Items {
+    pub job: String,
+    pub items: Vec<Item>,
+    /// In a commit: what the job's models computed in.
+    pub precisions: Vec<String>,
+}
+
+/// What a trainer has taken out of a rollout job's buffer.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rollouts {
+    pub job: JobStatus,
+    pub items: Vec<Item>,
+    /// How many were dropped, because the checkpoint that played them is too old.
+    pub stale_items: u64,
 }

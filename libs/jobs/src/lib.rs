@@ -1,36 +1,37 @@
-//! Jobs as their users see them, for the command line and the dashboard alike.
+//! The domain: jobs and their results, models and their runs, and workers. It does no I/O and has no wire types.
 //!
-//! [`Terms`] and [`pin`] make a job's spec. A [`Feed`] brings its outcomes, which a [`Report`] adds up, and
-//! [`Games`] brings its games in full. [`ask`] gets a single move.
+//! A [`JobSpec`] says what to play, and a [`JobStatus`] how far that has come. Each [`PlayedGame`] leaves a
+//! [`GameOutcome`], which a [`Report`] adds up. `herd-proto` carries all of these between processes.
 
-mod feed;
 mod games;
+mod job;
+mod models;
+mod outcome;
 mod question;
 mod report;
-mod terms;
+mod runs;
+mod status;
+mod stored_game;
+#[cfg(test)]
+mod tests;
+mod workers;
 
-pub use feed::Feed;
-pub use games::{Games, Source, StoredGame};
-pub use question::{Opinion, ask};
-pub use report::{LENGTH_BINS, LengthTest, Report, Tally, merged, percent};
-pub use terms::{DEFAULT_MAX_PLIES, Terms, fresh_id, pin, seat};
+pub use games::{
+    Annotations, Book, FollowedModel, Item, Items, Label, MoveNote, Opening, PlayedGame, Rollouts,
+    pack_moves, start_fen, start_from,
+};
+pub use job::{
+    BookChoice, DEFAULT_MAX_PLIES, Job, JobKind, JobSpec, MAX_GAMES, MAX_PLIES, Openings, Player, Series,
+    SeriesKind, fresh_id,
+};
+pub use models::{BlobHash, HashError, Model, ModelHash, ModelInfo, ModelRef};
+pub use outcome::GameOutcome;
+pub use question::{Answer, Candidate, Opinion, Question};
+pub use report::{LENGTH_BINS, LengthTest, Report, Results, Tally, merged, or_dash, percent, table};
+pub use runs::{Grant, Loop, Round, RoundVerdict, Run, Sample, Standing, TrainingState};
+pub use status::{JobAction, JobState, JobStatus, Progress, Wait};
+pub use stored_game::StoredGame;
+pub use workers::{EngineOffer, Lease, Orders, Poll, Refusal, Worker};
 
-#[derive(Debug, thiserror::Error)]
-pub enum JobError {
-    #[error(transparent)]
-    Client(#[from] herd_proto::ClientError),
-    #[error("job {job} cannot be read by this Herd: {cause}")]
-    Unreadable { job: String, cause: String },
-    #[error("the store holds only {found} of the {counted} games of job {job}")]
-    Missing { job: String, found: u64, counted: u64 },
-    #[error("job {0} keeps no games: its trainer takes them as they are played")]
-    NoGames(String),
-    #[error("there is no move: {0}")]
-    NoMove(String),
-}
-
-impl JobError {
-    fn unreadable(job: &str, cause: impl ToString) -> JobError {
-        JobError::Unreadable { job: job.to_owned(), cause: cause.to_string() }
-    }
-}
+/// Of this release of Herd.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -89,6 +89,7 @@ pub enum SprtError {
 pub struct Sprt {
     elo0: f64,
     elo1: f64,
+    error_rates: [f64; 2],
     bounds: (f64, f64),
     model: EloModel,
 }
@@ -106,7 +107,21 @@ impl Sprt {
             return Err(SprtError::ErrorRates { alpha, beta });
         }
         let bounds = (beta.ln() - (1.0 - alpha).ln(), (1.0 - beta).ln() - alpha.ln());
-        Ok(Sprt { elo0, elo1, bounds, model })
+        Ok(Sprt { elo0, elo1, error_rates: [alpha, beta], bounds, model })
+    }
+
+    /// The Elo of H0, and that of H1.
+    pub fn elos(&self) -> [f64; 2] {
+        [self.elo0, self.elo1]
+    }
+
+    /// Alpha and beta.
+    pub fn error_rates(&self) -> [f64; 2] {
+        self.error_rates
+    }
+
+    pub fn model(&self) -> EloModel {
+        self.model
     }
 
     /// The log-likelihood ratio of H1 to H0 for independent pairs. Always finite; 0 with no pairs.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use herd_arena::PlayerSpec;
 use herd_jobs::Report;
 use herd_proto::wire::{
-    JobSpec, JobState, Loop, ModelInfo, Player, Progress, Round, Standing, Submission, round::Verdict,
+    JobSpec, JobState, Loop, ModelInfo, Player, Round, Standing, Submission, round::Verdict,
 };
 use herd_rules::{Game, Rules};
 use herd_stats::Hypothesis;
@@ -163,14 +163,17 @@ impl Orchestrator {
         standing: &mut Standing,
         stored: &StoredJob,
     ) -> Result<Option<Hypothesis>, Error> {
-        let mut report =
-            Report::new(stored.job.clone()).map_err(|cause| Error::Damaged(cause.to_string()))?;
+        let mut report = Report::new(herd_proto::Convert::from_wire(stored.job.clone()).map_err(invalid)?);
         loop {
             let outcomes = self.prefix_from(stored, report.items_read).await?;
             if outcomes.is_empty() {
                 break;
             }
-            report.update(Progress { job: Some(stored.job.clone()), outcomes: outcomes.into(), more: false });
+            report.update(herd_jobs::Progress {
+                job: report.job.clone(),
+                outcomes: herd_jobs::GameOutcome::read_all(&outcomes).collect(),
+                more: false,
+            });
         }
         let total = report.total();
         (standing.wins, standing.draws, standing.losses) = (total.wins, total.draws, total.losses);

@@ -7,11 +7,8 @@ use std::{
 
 use herd_checkpoint::{Checkpoint, Config, Preset};
 use herd_client::{Cluster, Progress, Publisher, threads_or_cores};
+use herd_jobs::{Grant, ModelInfo};
 use herd_model::Device;
-use herd_proto::{
-    rpc,
-    wire::{Grant, ModelInfo, Reference},
-};
 use tokio::sync::mpsc;
 
 use super::{Result, RunError, RunSettings, Within, outbox::Outbox, unpublished::Unpublished};
@@ -100,7 +97,7 @@ impl<'a> ClaimedRun<'a> {
     async fn fetch_start(&mut self, grant: Grant) -> Result<()> {
         let client = &self.cluster.client;
         let stored = match grant.state {
-            Some(saved) => Some(State::from_bytes(&client.download(&saved.hash).await?)?),
+            Some(saved) => Some(State::from_bytes(&client.download(saved.hash).await?)?),
             None => None,
         };
         let state = self.publish_local_state(stored.as_ref()).await?.or(stored);
@@ -115,12 +112,12 @@ impl<'a> ClaimedRun<'a> {
             return Ok(());
         };
         if let Some(latest) = self.latest.as_ref().filter(|latest| latest.step > state.steps()) {
-            let samples = rpc!(client, get_run, Reference { text: name.clone() }).await?.samples;
+            let samples = client.run(name).await?.samples;
             let seconds = samples
                 .iter()
                 .rfind(|sample| sample.step <= latest.step)
                 .map_or(0.0, |sample| sample.seconds);
-            state.catch_up(Checkpoint::from_bundle(&client.download(&latest.hash).await?)?, seconds)?;
+            state.catch_up(Checkpoint::from_bundle(&client.download(latest.hash).await?)?, seconds)?;
         }
         self.cluster.caller().note(format!("resuming {name} from step {}", state.steps()));
         self.state = Some(state.into());

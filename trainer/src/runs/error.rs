@@ -1,6 +1,7 @@
 use std::{fmt::Display, io, path::PathBuf};
 
-use herd_proto::{ClientError, wire::JobState};
+use herd_client::ClientError;
+use herd_jobs::JobState;
 use herd_rules::Game;
 
 use crate::TrainError;

@@ -17,7 +17,7 @@ mod unpublished;
 pub use claimed::{ClaimedRun, Trained};
 pub use error::RunError;
 use error::{Result, Within};
-pub use loops::{LoopFile, LoopRun, LoopTraining};
+pub use loops::{LoopFile, LoopRun};
 pub use ppo::{PpoResult, PpoRun, describe_scores};
 pub use settings::RunSettings;
 pub use supervised::{DryRun, SupervisedRun, describe_score};

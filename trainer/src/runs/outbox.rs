@@ -7,11 +7,8 @@ use std::{
 };
 
 use herd_checkpoint::Checkpoint;
-use herd_client::{Caller, Publisher, Stop};
-use herd_proto::{
-    ClientError,
-    wire::{ModelInfo, Sample},
-};
+use herd_client::{Caller, ClientError, Publisher, Stop};
+use herd_jobs::{ModelInfo, Sample};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{Result, RunError, unpublished::Unpublished};
@@ -104,12 +101,10 @@ impl<'a> Outbox<'a> {
     fn add(&mut self, event: Event) {
         match event {
             Event::Progress(_) => {}
-            Event::Sample(crate::Sample { step, seconds, values }) => {
-                match self.samples.last_mut().filter(|last| last.step == step) {
-                    Some(last) => last.values.extend(values),
-                    None => self.samples.push(Sample { step, seconds, values }),
-                }
-            }
+            Event::Sample(sample) => match self.samples.last_mut().filter(|last| last.step == sample.step) {
+                Some(last) => last.values.extend(sample.values),
+                None => self.samples.push(sample),
+            },
             Event::State(state) => {
                 self.state = Some(state);
                 self.is_state_due = true;

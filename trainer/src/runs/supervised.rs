@@ -4,8 +4,7 @@ use std::{path::PathBuf, time::Instant};
 
 use herd_checkpoint::{Checkpoint, Config, Preset};
 use herd_client::{Settings, threads_or_cores};
-use herd_jobs::percent;
-use herd_proto::wire::ModelInfo;
+use herd_jobs::{ModelInfo, percent};
 
 use super::{ClaimedRun, Result, RunError, RunSettings, Trained, data};
 use crate::{Budget, Changes, Ending, GameBatches, Imitation, Score, Snapshot};

@@ -1,7 +1,7 @@
 //! The first page: who is working, and on what.
 
 use axum::extract::State;
-use herd_proto::wire::{Job, JobState, Worker};
+use herd_jobs::{JobState, JobStatus, Worker};
 use maud::{Markup, html};
 
 use super::jobs;
@@ -48,15 +48,14 @@ fn workers_card(workers: &[Worker]) -> Markup {
 }
 
 pub async fn cluster(State(dashboard): Shared) -> Result<Html, Failure> {
-    let (all, workers) = tokio::try_join!(dashboard.jobs(), dashboard.workers())?;
-    let (running, stopped): (Vec<&Job>, Vec<&Job>) =
-        all.iter().partition(|job| job.state() == JobState::Running);
-    let shown: Vec<&Job> = running.iter().chain(&stopped).take(JOBS_SHOWN).copied().collect();
-    let list = jobs::list(&dashboard, &shown).await?;
+    let (all, workers) = tokio::try_join!(dashboard.jobs(), dashboard.client.workers())?;
+    let (running, stopped): (Vec<&JobStatus>, Vec<&JobStatus>) =
+        all.iter().partition(|job| job.state == JobState::Running);
+    let shown: Vec<&JobStatus> = running.iter().chain(&stopped).take(JOBS_SHOWN).copied().collect();
+    let list = jobs::list(&dashboard, &shown).await;
     let threads: u64 = workers.iter().map(|worker| u64::from(worker.threads)).sum();
     let speed: f64 = workers.iter().map(|worker| worker.games_per_second).sum();
-    let games: u64 =
-        all.iter().filter_map(|job| Some(job.items_done * job.spec.as_ref()?.games_per_item())).sum();
+    let games: u64 = all.iter().map(JobStatus::games_done).sum();
     let plies: u64 = all.iter().map(|job| job.plies_done).sum();
     Ok(Page::new("Cluster", Section::Cluster).refreshing(Some(1)).render(html! {
         header.title { h1 { "Cluster" } a.button.primary href="/launch" { "New match" } }

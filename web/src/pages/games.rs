@@ -6,11 +6,8 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
-use herd_jobs::{Feed, Games, Report};
-use herd_proto::{
-    Client, ClientError, GameOutcome,
-    wire::{JobKind, WatchRequest},
-};
+use herd_jobs::{GameOutcome, JobKind, Report};
+use herd_proto::{Client, ClientError, Feed, Games};
 use herd_records::{Format, write_text};
 use herd_rules::{Ending, Game, Side};
 use maud::{Markup, html};
@@ -62,7 +59,7 @@ impl Filter {
 }
 
 pub fn has_games(report: &Report) -> bool {
-    matches!(report.spec.kind(), JobKind::Match | JobKind::SelfPlay)
+    matches!(report.job.spec.kind(), JobKind::Match | JobKind::SelfPlay)
 }
 
 /// All that a list of games needs from a report, which therefore need not be held while games are read.
@@ -78,9 +75,9 @@ impl GameList {
     pub fn of(report: &Report) -> Option<GameList> {
         has_games(report).then(|| GameList {
             id: report.job.id.clone(),
-            game: report.game,
+            game: report.job.spec.game,
             is_match: report.is_match(),
-            per_item: report.spec.games_per_item(),
+            per_item: report.job.spec.games_per_item(),
             counted: report.total().games(),
         })
     }
@@ -90,12 +87,12 @@ impl GameList {
 async fn find(client: &Client, list: &GameList, filter: &Filter) -> Result<Vec<Listed>, ClientError> {
     let (per_item, counted, mut found) = (list.per_item, list.counted, Vec::new());
     let from_item = filter.after / per_item;
-    let mut feed = Feed::new(client, WatchRequest { id: list.id.clone(), from_item, pause_on_leave: false });
+    let mut feed = Feed::new(client, &list.id, from_item, false);
     let (mut number, mut more) = (from_item * per_item, true);
     while more && number < counted {
         let Some(progress) = feed.next().await? else { break };
         more = progress.more;
-        for outcome in GameOutcome::read_all(&progress.outcomes).take((counted - number) as usize) {
+        for outcome in progress.outcomes.into_iter().take((counted - number) as usize) {
             let side = Side::BOTH[(number % per_item) as usize];
             let result = RESULTS[outcome.verdict.outcome.half_points(side)];
             let game = Listed { number, colour: list.game.colour(side), result, outcome };
@@ -164,7 +161,8 @@ async fn next_chunk(mut games: Games) -> Result<Option<(String, Games)>, Failure
     let mut text = String::new();
     while text.len() < DOWNLOAD_CHUNK_BYTES {
         let Some(game) = games.next().await? else { break };
-        write_text(&game.record()?, Format::Pgn, &mut text).map_err(Failure::invalid)?;
+        write_text(&game.record().map_err(Failure::invalid)?, Format::Pgn, &mut text)
+            .map_err(Failure::invalid)?;
     }
     Ok((!text.is_empty()).then_some((text, games)))
 }

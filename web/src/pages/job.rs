@@ -4,11 +4,7 @@ use axum::{
     extract::{Path, Query, State},
     response::Redirect,
 };
-use herd_jobs::{Report, Tally, percent};
-use herd_proto::{
-    rpc,
-    wire::{JobChange, JobState, job_change::Action},
-};
+use herd_jobs::{JobAction, JobState, Report, Tally, percent};
 use maud::{Markup, html};
 
 use super::{
@@ -30,16 +26,16 @@ fn heading(report: &Report, actions: Markup) -> Markup {
         header #heading .title data-live {
             div {
                 h1 { (report.title()) }
-                p { (jobs::state(job)) " " (report.kind()) " · " (report.game) " · " (job.id) }
+                p { (jobs::state(job)) " " (report.job.spec.kind().name()) " · " (report.job.spec.game) " · " (job.id) }
             }
             div.actions { (actions) }
-            @if !job.message.is_empty() { p.notice { (message(&job.message)) } }
+            @if !job.message().is_empty() { p.notice { (message(&job.message())) } }
         }
     }
 }
 
 fn actions(report: &Report) -> Markup {
-    let (id, state) = (&report.job.id, report.job.state());
+    let (id, state) = (&report.job.id, report.job.state);
     html! {
         @if games::has_games(report) && report.total().games() > 0 {
             a.button href={ "/jobs/" (id) "/games.pgn" } download { "Download PGN" }
@@ -53,15 +49,15 @@ fn actions(report: &Report) -> Markup {
 }
 
 fn tiles(report: &Report) -> Markup {
-    let (total, done, seconds) = (report.total(), report.games_done(), report.job.seconds);
-    let (asked, speed) = (report.spec.games(), if seconds > 0.0 { done as f64 / seconds } else { 0.0 });
-    let is_on_its_way = report.job.state() == JobState::Running && jobs::has_goal(report);
+    let (total, done, seconds) = (report.total(), report.job.games_done(), report.job.seconds);
+    let (asked, speed) = (report.job.spec.games(), if seconds > 0.0 { done as f64 / seconds } else { 0.0 });
+    let is_on_its_way = report.job.state == JobState::Running && jobs::has_goal(&report.job);
     let games = html! {
-        @if jobs::has_goal(report) { "of " (count(asked)) }
+        @if jobs::has_goal(&report.job) { "of " (count(asked)) }
         @if is_on_its_way && speed > 0.0 && report.test.is_none() {
             ", " (duration(asked.saturating_sub(done) as f64 / speed)) " left"
         }
-        @if is_on_its_way { (jobs::progress(report)) }
+        @if is_on_its_way { (jobs::progress(&report.job)) }
     };
     let score = html! {
         (count(total.wins)) " won, " (count(total.draws)) " drawn, " (count(total.losses)) " lost"
@@ -120,7 +116,7 @@ fn pairs(report: &Report) -> Option<Markup> {
 
 fn conditions(report: &Report) -> Markup {
     let (games, distinct) = (report.total().games(), &report.distinct);
-    let mut lines = vec![("Seed", report.spec.seed.to_string())];
+    let mut lines = vec![("Seed", report.job.spec.seed.to_string())];
     if report.has_results() && games > 0 {
         let first = if distinct.compared() < games { "the first " } else { "" };
         lines.push((
@@ -156,7 +152,7 @@ pub async fn job(
     Query(filter): Query<Filter>,
 ) -> Result<Html, Failure> {
     let report = dashboard.report(id).await?;
-    let (title, refresh) = (report.title(), (report.job.state() == JobState::Running).then_some(1));
+    let (title, refresh) = (report.title(), (report.job.state == JobState::Running).then_some(1));
     let above = html! { (heading(&report, actions(&report))) (results(&report)) };
     let (list, below) = (GameList::of(&report), conditions(&report));
     // A filter may read all of the job's games, and other pages must not wait for that.
@@ -178,16 +174,16 @@ pub fn standalone_report(report: &Report) -> String {
     layout::standalone(&report.title(), contents).0
 }
 
-async fn change(dashboard: &Dashboard, id: String, action: Action) -> Result<Redirect, Failure> {
-    rpc!(dashboard.client, change_job, JobChange { id: id.clone(), action: action.into() }).await?;
+async fn change(dashboard: &Dashboard, id: String, action: JobAction) -> Result<Redirect, Failure> {
+    dashboard.client.change_job(&id, action).await?;
     dashboard.forget_jobs().await;
     Ok(Redirect::to(&format!("/jobs/{id}")))
 }
 
 pub async fn cancel(State(dashboard): Shared, Path(id): Path<String>) -> Result<Redirect, Failure> {
-    change(&dashboard, id, Action::Cancel).await
+    change(&dashboard, id, JobAction::Cancel).await
 }
 
 pub async fn resume(State(dashboard): Shared, Path(id): Path<String>) -> Result<Redirect, Failure> {
-    change(&dashboard, id, Action::Resume).await
+    change(&dashboard, id, JobAction::Resume).await
 }

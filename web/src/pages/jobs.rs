@@ -1,8 +1,7 @@
 //! Lists of jobs.
 
 use axum::extract::{Query, State};
-use herd_jobs::Report;
-use herd_proto::wire::{Job, JobKind, JobState};
+use herd_jobs::{JobKind, JobState, JobStatus};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -15,40 +14,38 @@ use crate::{
     widgets::{Paging, address, elo, nothing, pill, table},
 };
 
-pub fn state(job: &Job) -> Markup {
-    let is_waiting = job.state() == JobState::Running && !job.message.is_empty();
-    let name = if is_waiting { "waiting" } else { job.state().name() };
+pub fn state(job: &JobStatus) -> Markup {
+    let name = if job.wait.is_some() { "waiting" } else { job.state.name() };
     pill(name, name)
 }
 
-pub fn progress(report: &Report) -> Markup {
-    html! { progress value=(report.games_done()) max=(report.spec.games()) {} }
+pub fn progress(job: &JobStatus) -> Markup {
+    html! { progress value=(job.games_done()) max=(job.spec.games()) {} }
 }
 
 /// A rollout job goes on for as long as its trainer does, so what it asked for means nothing.
-pub fn has_goal(report: &Report) -> bool {
-    report.spec.kind() != JobKind::Rollout
+pub fn has_goal(job: &JobStatus) -> bool {
+    job.spec.kind() != JobKind::Rollout
 }
 
-fn row((report, rated): (&Report, Rated)) -> Vec<Markup> {
-    let job = &report.job;
+fn row((job, rated): (&JobStatus, Rated)) -> Vec<Markup> {
     // Games that came back after an SPRT had decided do not count.
     let games = match rated {
-        Rated::At(_, counted) if report.is_done() => counted,
-        _ => report.games_done(),
+        Rated::At(_, counted) if job.state == JobState::Done => counted,
+        _ => job.games_done(),
     };
     vec![
         html! {
-            a.name href={ "/jobs/" (job.id) } { (report.title()) }
-            small { (report.kind()) " · " (report.game) " · " (job.id) " · " (ago(job.created_ms)) }
+            a.name href={ "/jobs/" (job.id) } { (job.spec.title()) }
+            small { (job.spec.kind().name()) " · " (job.spec.game) " · " (job.id) " · " (ago(job.created_ms)) }
         },
         html! {
             (state(job))
-            @if job.state() == JobState::Running && has_goal(report) { (progress(report)) }
+            @if job.state == JobState::Running && has_goal(job) { (progress(job)) }
         },
         html! {
             (count(games))
-            @if has_goal(report) && !report.is_done() { small { "of " (count(report.spec.games())) } }
+            @if has_goal(job) && job.state != JobState::Done { small { "of " (count(job.spec.games())) } }
         },
         match rated {
             Rated::At(rating, _) => elo((&rating).into()),
@@ -58,14 +55,13 @@ fn row((report, rated): (&Report, Rated)) -> Vec<Markup> {
     ]
 }
 
-pub async fn list(dashboard: &Dashboard, jobs: &[&Job]) -> Result<Markup, Failure> {
+pub async fn list(dashboard: &Dashboard, jobs: &[&JobStatus]) -> Markup {
     if jobs.is_empty() {
-        return Ok(nothing(html! { "No jobs here. " a href="/launch" { "Launch a match" } "." }));
+        return nothing(html! { "No jobs here. " a href="/launch" { "Launch a match" } "." });
     }
     let ratings = dashboard.reports.ratings(jobs).await;
-    let reports: Vec<Report> = jobs.iter().map(|&job| Report::new(job.clone())).collect::<Result<_, _>>()?;
-    let rows = reports.iter().zip(ratings).map(row);
-    Ok(html! { div.jobs { (table(&["Job", "State", ">Games", ">Elo"], rows)) } })
+    let rows = jobs.iter().copied().zip(ratings).map(row);
+    html! { div.jobs { (table(&["Job", "State", ">Games", ">Elo"], rows)) } }
 }
 
 #[derive(Deserialize)]
@@ -77,10 +73,10 @@ pub struct Choice {
 
 pub async fn jobs(State(dashboard): Shared, Query(choice): Query<Choice>) -> Result<Html, Failure> {
     let all = dashboard.jobs().await?;
-    let chosen = || all.iter().filter(|job| choice.state.is_empty() || job.state().name() == choice.state);
+    let chosen = || all.iter().filter(|job| choice.state.is_empty() || job.state.name() == choice.state);
     let paging = Paging::new(choice.page, chosen().count());
-    let shown: Vec<&Job> = paging.of(chosen()).collect();
-    let list = list(&dashboard, &shown).await?;
+    let shown: Vec<&JobStatus> = paging.of(chosen()).collect();
+    let list = list(&dashboard, &shown).await;
     Ok(Page::new("Jobs", Section::Jobs).refreshing(Some(1)).render(html! {
         header.title { h1 { "Jobs" } a.button.primary href="/launch" { "New match" } }
         nav.tabs {

@@ -8,13 +8,10 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use herd_arena::PlayerSpec;
-use herd_jobs::{DEFAULT_MAX_PLIES, Terms, fresh_id, pin, seat};
-use herd_proto::{
-    Client, MAX_GAMES, MAX_PLIES, rpc,
-    wire::{JobKind, Player, Reference, Sprt, Submission},
-};
+use herd_jobs::{DEFAULT_MAX_PLIES, Job, JobSpec, MAX_GAMES, MAX_PLIES, Player, fresh_id};
+use herd_proto::Client;
 use herd_rules::Rules;
-use herd_stats::EloModel;
+use herd_stats::{EloModel, Sprt};
 use maud::html;
 use serde::Deserialize;
 
@@ -74,27 +71,24 @@ fn number<T: FromStr + PartialOrd + Display>(
 /// A model is only ever a name in the registry here, never a path on the server.
 async fn pinned(client: &Client, text: &str) -> Result<Player, Failure> {
     let player: PlayerSpec = text.trim().parse().map_err(Failure::invalid)?;
-    let checkpoint = match &player {
-        PlayerSpec::Model(spec) => Some(rpc!(client, resolve, Reference { text: spec.model.clone() }).await?),
-        _ => None,
-    };
-    Ok(pin(&player, checkpoint, JobKind::Match))
+    let PlayerSpec::Model(spec) = &player else { return Ok(player.into()) };
+    Ok(Player::pinned(spec, client.resolve(&spec.model.as_str().into()).await?, false))
 }
 
 impl Typed {
     fn sprt(&self) -> Result<Option<Sprt>, Failure> {
         let bounds = [&self.elo0, &self.elo1].map(|text| text.trim());
-        let elo_model = EloModel::default().to_string();
         match bounds.map(str::parse) {
-            [Ok(elo0), Ok(elo1)] => {
-                Ok(Some(Sprt { elo0, elo1, alpha: ERROR_RATE, beta: ERROR_RATE, elo_model }))
-            }
+            [Ok(elo0), Ok(elo1)] => Sprt::new(elo0, elo1, ERROR_RATE, ERROR_RATE, EloModel::default())
+                .map(Some)
+                .map_err(Failure::invalid),
             _ if bounds == ["", ""] => Ok(None),
             _ => Err(Failure::invalid("an SPRT needs a number for each bound")),
         }
     }
 
-    fn terms(&self) -> Result<Terms, Failure> {
+    /// Returns the job's id.
+    async fn submit(&self, client: &Client) -> Result<String, Failure> {
         let games = number("the number of games", &self.games, 2..=MAX_GAMES)?;
         if !games.is_multiple_of(2) {
             return Err(Failure::invalid(
@@ -104,30 +98,18 @@ impl Typed {
         let game =
             (!self.game.is_empty()).then(|| self.game.parse()).transpose().map_err(Failure::invalid)?;
         let seed = (!self.seed.trim().is_empty()).then(|| number("the seed", &self.seed, 0..=u64::MAX));
-        Ok(Terms {
-            kind: JobKind::Match,
-            game,
-            rules: self.rules,
-            games,
-            max_plies: number("the ply limit", &self.max_plies, 1..=MAX_PLIES)?,
-            seed: seed.transpose()?,
-            sprt: self.sprt()?,
-            ..Terms::default()
-        })
-    }
-
-    /// Returns the job's id.
-    async fn submit(&self, client: &Client) -> Result<String, Failure> {
-        let terms = self.terms()?;
-        let players = vec![pinned(client, &self.a).await?, pinned(client, &self.b).await?];
-        let request = format!("{} against {}, from the dashboard", players[0].spec, players[1].spec);
-        let spec = seat(&terms.settle(&players), players);
-        Ok(rpc!(client, submit, Submission { id: fresh_id(), spec: Some(spec), request }).await?.id)
+        let seed = seed.transpose()?;
+        let max_plies = number("the ply limit", &self.max_plies, 1..=MAX_PLIES)?;
+        let sprt = self.sprt()?;
+        let players = [pinned(client, &self.a).await?, pinned(client, &self.b).await?];
+        let usual = JobSpec::new(Job::Match { players, sprt, series: None }, game, self.rules, games);
+        let spec = JobSpec { seed: seed.unwrap_or(usual.seed), max_plies, ..usual };
+        Ok(client.submit(&fresh_id(), &spec, &format!("{}, from the dashboard", spec.title())).await?.id)
     }
 }
 
 async fn form(dashboard: &Dashboard, typed: &Typed, refusal: Option<&Failure>) -> Result<Html, Failure> {
-    let (models, workers) = tokio::try_join!(dashboard.models(), dashboard.workers())?;
+    let (models, workers) = tokio::try_join!(dashboard.client.models(), dashboard.client.workers())?;
     let suggestions = (models.iter().flat_map(tagged).map(|model| format!("model:{model}")))
         .chain(engines(&workers).into_keys().map(|name| format!("engine:{name},nodes=1000")))
         .chain(["random", "greedy", "alphabeta:depth=3"].map(String::from));

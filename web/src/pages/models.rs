@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use axum::extract::State;
-use herd_proto::wire::{Model, Worker};
+use herd_jobs::{Model, ModelInfo, Worker};
 use maud::{Markup, html};
 
 use crate::{
@@ -22,14 +22,14 @@ pub fn tagged(model: &Model) -> impl Iterator<Item = String> {
 }
 
 pub fn game_of(model: &Model) -> &str {
-    model.checkpoints.last().map_or("", |latest| &latest.game)
+    model.checkpoints.last().map_or("", ModelInfo::game_name)
 }
 
 /// The games of each engine that some worker offers.
 pub fn engines(workers: &[Worker]) -> BTreeMap<&str, BTreeSet<&str>> {
     let mut engines = BTreeMap::<_, BTreeSet<_>>::new();
     for offer in workers.iter().flat_map(|worker| &worker.engines) {
-        engines.entry(offer.name.as_str()).or_default().extend(offer.games.iter().map(String::as_str));
+        engines.entry(offer.name.as_str()).or_default().extend(offer.games.iter().map(|game| game.name()));
     }
     engines
 }
@@ -47,18 +47,18 @@ fn row(model: &Model) -> Option<Vec<Markup>> {
     Some(vec![
         html! {
             a.name href={ "/models/" (model.name) } { (model.name) }
-            small { (latest.family) " · " (latest.game) " · " (compact(latest.parameters as f64, 3)) " parameters" }
+            small { (latest.family) " · " (latest.game_name()) " · " (compact(latest.parameters as f64, 3)) " parameters" }
         },
         html! { (count(model.checkpoints.len() as u64)) },
         html! { (count(latest.step)) },
         html! { (model.tags.get("best").map_or("–".into(), |&step| count(step))) },
         html! { (loss(latest.validation_loss)) },
-        html! { a.button href=(play_address(&latest.game, &strongest)) { "Play" } },
+        html! { a.button href=(play_address(latest.game_name(), &strongest)) { "Play" } },
     ])
 }
 
 pub async fn models(State(dashboard): Shared) -> Result<Html, Failure> {
-    let models = dashboard.models().await?;
+    let models = dashboard.client.models().await?;
     let headings = ["Model", "~>Checkpoints", ">Latest", "~>Best", "~>Validation loss", ">"];
     Ok(Page::new("Models", Section::Models).refreshing(Some(5)).render(html! {
         header.title { h1 { "Models" } }

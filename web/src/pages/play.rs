@@ -2,7 +2,7 @@
 
 use axum::extract::{Query, State};
 use herd_checkpoint::Family;
-use herd_proto::wire::Model;
+use herd_jobs::Model;
 use herd_rules::{Game, Side};
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -38,7 +38,7 @@ pub struct Choice {
 /// The last level's search needs a value head, which only the families that see the board are sure to have.
 fn model_settings(models: &[Model], reference: &str) -> &'static [&'static str] {
     let model = models.iter().find(|model| reference.split('@').next() == Some(&model.name));
-    let family = model.and_then(|model| Family::deserialize(json!(model.checkpoints.last()?.family)).ok());
+    let family = model.and_then(|model| model.checkpoints.last()?.known_family());
     let levels = if family.is_some_and(Family::sees_the_board) { LEVELS.len() } else { LEVELS.len() - 1 };
     &MODEL_SETTINGS[..levels]
 }
@@ -49,7 +49,7 @@ fn opponent(kind: &str, name: &str, settings: &[&str]) -> Markup {
 }
 
 pub async fn play(State(dashboard): Shared, Query(mut choice): Query<Choice>) -> Result<Html, Failure> {
-    let (models, workers) = tokio::try_join!(dashboard.models(), dashboard.workers())?;
+    let (models, workers) = tokio::try_join!(dashboard.client.models(), dashboard.client.workers())?;
     let game = choice.game.or_else(|| game_of(models.first()?).parse().ok()).unwrap_or_default();
     // A comma would begin settings of the link's choosing.
     choice.model.take_if(|model| model.contains(','));

@@ -1,7 +1,7 @@
 //! Stepping through one game of a job.
 
 use axum::extract::{Path, State};
-use herd_jobs::Games;
+use herd_proto::Games;
 use herd_rules::Side;
 use maud::{Markup, html};
 
@@ -49,22 +49,22 @@ pub async fn replay(
     Path((id, number)): Path<(String, u64)>,
 ) -> Result<Html, Failure> {
     // The job's outcomes are not needed, and may be millions.
-    let (report, models) =
-        tokio::try_join!(dashboard.unread_report(id), async { Ok(dashboard.models().await?) })?;
-    let (id, game) = (&report.job.id, report.game);
+    let (job, models) = tokio::try_join!(dashboard.client.job(&id), dashboard.client.models())?;
+    let game = job.spec.game;
     let missing = || Failure::NotFound(format!("job {id} has no game {number}"));
     let index = number.checked_sub(1).ok_or_else(missing)?;
-    let record = Games::one(&dashboard.client, &report, index).await?.ok_or_else(missing)?;
+    let stored = Games::one(&dashboard.client, &job, index).await?.ok_or_else(missing)?;
+    let record = stored.record().map_err(Failure::invalid)?;
     let names = Side::BOTH.map(|side| record.tag(game.colour(side)).unwrap_or_default());
     let analysts: Vec<String> =
         models.iter().filter(|model| game_of(model) == game.name()).flat_map(tagged).collect();
     let (title, described) = (format!("Game {}", count(number)), api::describe_game(&record)?);
     Ok(Page::new(&title, Section::Jobs).with_board("replay.js").render(html! {
         header.title {
-            div { h1 { (title) } p { "of " a href={ "/jobs/" (id) } { (report.title()) } } }
+            div { h1 { (title) } p { "of " a href={ "/jobs/" (id) } { (job.spec.title()) } } }
             div.actions {
                 @if number > 1 { a.button href=(number - 1) { "Previous game" } }
-                @if number < report.games_done() { a.button href=(number + 1) { "Next game" } }
+                @if number < job.games_done() { a.button href=(number + 1) { "Next game" } }
             }
         }
         div #game .game.(game) data-game=(described) {

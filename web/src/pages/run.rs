@@ -3,11 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use axum::extract::{Path, Query, State};
-use herd_jobs::percent;
-use herd_proto::{
-    rpc,
-    wire::{Model, ModelInfo, Reference, Round, Run, round::Verdict},
-};
+use herd_jobs::{Model, ModelInfo, Round, RoundVerdict, Run, percent};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -57,7 +53,7 @@ fn tiles(run: &Run, model: &Model) -> Markup {
     let time = sample.map(|sample| format!("in {}", duration(sample.seconds))).unwrap_or_default();
     let validation_loss = newest("validation_loss").or(latest.and_then(|latest| latest.validation_loss));
     let accuracy = newest("validation_accuracy").map(|share| format!("accuracy {}", percent(share)));
-    let promotions = run.rounds.iter().filter(|round| round.verdict() == Verdict::Promoted).count();
+    let promotions = run.rounds.iter().filter(|round| round.verdict == RoundVerdict::Promoted).count();
     let rounds =
         html! { @if !run.rounds.is_empty() { (promotions) " promoted of " (run.rounds.len()) " rated" } };
     html! {
@@ -71,26 +67,25 @@ fn tiles(run: &Run, model: &Model) -> Markup {
 }
 
 fn verdict(round: &Round) -> Markup {
-    match round.verdict() {
-        Verdict::Pending => pill("running", "being rated"),
-        Verdict::First => pill("won", "first"),
-        Verdict::Promoted => pill("won", "promoted"),
-        Verdict::Refused => pill("lost", "refused"),
-        Verdict::Undecided => pill("drawn", "undecided"),
+    match round.verdict {
+        RoundVerdict::Pending => pill("running", "being rated"),
+        RoundVerdict::First => pill("won", "first"),
+        RoundVerdict::Promoted => pill("won", "promoted"),
+        RoundVerdict::Refused => pill("lost", "refused"),
+        RoundVerdict::Undecided => pill("drawn", "undecided"),
     }
 }
 
 fn checkpoints(run: &Run, model: &Model, page: Option<usize>) -> Markup {
-    let rounds: HashMap<u64, &Round> =
-        run.rounds.iter().filter_map(|round| Some((round.candidate.as_ref()?.step, round))).collect();
+    let rounds: HashMap<u64, &Round> = run.rounds.iter().map(|round| (round.candidate.step, round)).collect();
     let row = |checkpoint: &ModelInfo| {
         let round = rounds.get(&checkpoint.step);
-        let tags = model.tags.iter().filter(|&(_, &step)| step == checkpoint.step);
+        let tags = model.tags_of(checkpoint.step);
         let mut cells = vec![
-            html! { span.name { (count(checkpoint.step)) } @for (tag, _) in tags { " " (pill("tag", tag)) } },
+            html! { span.name { (count(checkpoint.step)) } @for tag in tags { " " (pill("tag", tag)) } },
             html! { code { (checkpoint.short_hash()) } },
             html! { (loss(checkpoint.validation_loss)) },
-            html! { a.button href=(play_address(&checkpoint.game, &checkpoint.label())) { "Play" } },
+            html! { a.button href=(play_address(checkpoint.game_name(), &checkpoint.label())) { "Play" } },
         ];
         if !rounds.is_empty() {
             let gate = round.and_then(|round| round.gate.as_ref()).map(|gate| elo(gate.into()));
@@ -121,14 +116,14 @@ fn heading(run: &Run, model: &Model) -> Markup {
                 p {
                     @if run.training { (pill("running", "training")) " " }
                     @if let Some(latest) = model.checkpoints.last() {
-                        (latest.family) " · " (latest.game) " · " (compact(latest.parameters as f64, 3)) " parameters"
+                        (latest.family) " · " (latest.game_name()) " · " (compact(latest.parameters as f64, 3)) " parameters"
                     }
                 }
             }
             @if let Some((latest, strongest)) = model.checkpoints.last().zip(tagged(model).next()) {
                 div.actions {
                     a.button href=(address("/launch", &[("a", &format!("model:{strongest}"))])) { "New match" }
-                    a.button.primary href=(play_address(&latest.game, &strongest)) { "Play" }
+                    a.button.primary href=(play_address(latest.game_name(), &strongest)) { "Play" }
                 }
             }
         }
@@ -145,15 +140,14 @@ pub async fn run(
     Path(name): Path<String>,
     Query(choice): Query<Choice>,
 ) -> Result<Html, Failure> {
-    let asked = rpc!(dashboard.client, get_run, Reference { text: name.clone() });
-    let (mut run, jobs) = tokio::try_join!(asked, dashboard.jobs())?;
+    let (mut run, jobs) = tokio::try_join!(dashboard.client.run(&name), dashboard.jobs())?;
     if run.more_rounds {
         dashboard.client.update_run(&name, &mut run).await?;
     }
-    let model = run.model.take().unwrap_or_default();
+    let model = std::mem::take(&mut run.model);
     let strength = Strength::of(&dashboard, &model.name, &run, &jobs).await;
     let (by_checkpoint, ladders) = (strength.by_checkpoint(), strength.ladders());
-    let is_live = run.training || strength.is_changing || run.r#loop.as_ref().is_some_and(|set| set.active);
+    let is_live = run.training || strength.is_changing || run.has_active_loop();
     Ok(Page::new(&model.name, Section::Models).refreshing(is_live.then_some(2)).render(html! {
         (heading(&run, &model))
         div #run .stack data-live {

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use herd_arena::{PlayerSpec, engine::EngineSpec};
-use herd_jobs::DEFAULT_MAX_PLIES;
-use herd_proto::wire::{Job, JobKind, JobState, ModelInfo, Round, Run, round::Verdict};
+use herd_jobs::{DEFAULT_MAX_PLIES, Job, JobState, JobStatus, ModelInfo, Round, RoundVerdict, Run};
 
 use crate::{
     chart::{Chart, MOST_SERIES, Point, Scale, Series},
@@ -18,8 +17,8 @@ const MOST_MATCHES: usize = 60;
 const MOST_LADDERS: usize = 6;
 
 /// What follows a model's name in its spec, such as `,lookahead=1`.
-fn settings_of(spec: &str) -> &str {
-    spec.find(',').map_or("", |comma| &spec[comma..])
+fn settings_of(spec: &PlayerSpec) -> String {
+    spec.to_string().chars().skip_while(|&letter| letter != ',').collect()
 }
 
 /// Each step's Elo, by the checkpoint's settings and the opponent. Of two measurements, the one with more games stays.
@@ -33,32 +32,32 @@ pub struct Strength {
 }
 
 /// The checkpoint and the key in [`Ratings`], if the job rates a checkpoint of `name` against an outsider.
-fn rated_in<'a>(job: &'a Job, name: &str) -> Option<(&'a ModelInfo, (&'a str, &'a str))> {
-    let spec = job.spec.as_ref().filter(|spec| spec.kind() == JobKind::Match)?;
-    let [player, opponent] = &spec.players[..] else { return None };
+fn rated_in<'a>(job: &'a JobStatus, name: &str) -> Option<(&'a ModelInfo, (String, String))> {
+    let Job::Match { players: [player, opponent], .. } = &job.spec.job else { return None };
     let is_outsider = opponent.model.as_ref().is_none_or(|model| model.name != name);
     let checkpoint = player.model.as_ref().filter(|model| model.name == name && is_outsider)?;
-    Some((checkpoint, (settings_of(&player.spec), &opponent.spec)))
+    Some((checkpoint, (settings_of(&player.spec), opponent.spec.to_string())))
 }
 
 /// What keeps a match off the curve of those played as usual, in the form of settings.
-fn unusual_terms(job: &Job, usual_plies: u32) -> String {
-    let Some(spec) = &job.spec else { return String::new() };
+fn unusual_terms(job: &JobStatus, usual_plies: u32) -> String {
+    let spec = &job.spec;
     let limit = (spec.max_plies != usual_plies).then(|| format!(",max-plies={}", spec.max_plies));
-    limit.into_iter().chain(spec.book.iter().map(|book| format!(",openings={}", book.source))).collect()
+    limit.into_iter().chain(spec.book().map(|book| format!(",openings={}", book.source))).collect()
 }
 
 fn is_promotion(round: &Round) -> bool {
-    matches!(round.verdict(), Verdict::First | Verdict::Promoted)
+    matches!(round.verdict, RoundVerdict::First | RoundVerdict::Promoted)
 }
 
 impl Strength {
-    pub async fn of(dashboard: &Dashboard, name: &str, run: &Run, jobs: &[Job]) -> Strength {
+    pub async fn of(dashboard: &Dashboard, name: &str, run: &Run, jobs: &[JobStatus]) -> Strength {
         let standings =
             || run.rounds.iter().flat_map(|round| round.anchors.iter().map(move |found| (round, found)));
         let in_rounds: HashSet<&str> = standings().map(|(_, standing)| standing.job.as_str()).collect();
-        let is_apart = |job: &&Job| !in_rounds.contains(job.id.as_str()) && rated_in(job, name).is_some();
-        let matches: Vec<&Job> = jobs.iter().filter(is_apart).take(MOST_MATCHES).collect();
+        let is_apart =
+            |job: &&JobStatus| !in_rounds.contains(job.id.as_str()) && rated_in(job, name).is_some();
+        let matches: Vec<&JobStatus> = jobs.iter().filter(is_apart).take(MOST_MATCHES).collect();
 
         let mut ratings = Ratings::new();
         let mut most_games = HashMap::new();
@@ -74,7 +73,7 @@ impl Strength {
         let settings = run.r#loop.as_ref().map(|set| set.player_settings.as_str()).unwrap_or_default();
         let settings = if settings.is_empty() { String::new() } else { format!(",{settings}") };
         for (round, standing) in standings() {
-            let step = round.candidate.as_ref().map_or(0, |candidate| candidate.step);
+            let step = round.candidate.step;
             note(
                 (&settings, &standing.opponent),
                 step,
@@ -82,19 +81,19 @@ impl Strength {
                 standing.wins + standing.draws + standing.losses,
             );
         }
-        let mut is_changing = matches.iter().any(|job| job.state() == JobState::Running);
+        let mut is_changing = matches.iter().any(|job| job.state == JobState::Running);
         for (job, rated) in matches.iter().zip(dashboard.reports.ratings(&matches).await).rev() {
             match (rated, rated_in(job, name)) {
                 (Rated::At(rating, games), Some((checkpoint, (settings, opponent)))) => {
-                    let settings = settings.to_owned() + &unusual_terms(job, usual_plies);
-                    note((&settings, opponent), checkpoint.step, (&rating).into(), games)
+                    let settings = settings + &unusual_terms(job, usual_plies);
+                    note((&settings, &opponent), checkpoint.step, (&rating).into(), games)
                 }
                 (Rated::StillReading, _) => is_changing = true,
                 _ => {}
             }
         }
         let promoted = run.rounds.iter().filter(|round| is_promotion(round));
-        let promotions = promoted.filter_map(|round| Some(round.candidate.as_ref()?.step as f64)).collect();
+        let promotions = promoted.map(|round| round.candidate.step as f64).collect();
         Strength { ratings, promotions, is_changing }
     }
 

@@ -1,15 +1,11 @@
 //! A loop's rounds, as lines, a table and JSON.
 
 use herd::output::{or_dash, table};
-use herd_proto::wire::{ModelInfo, Round, Run, Standing};
+use herd_jobs::{ModelInfo, Round, Run, Standing};
 use serde_json::{Value, json};
 
-fn label(model: &Option<ModelInfo>) -> Option<String> {
-    model.as_ref().map(ModelInfo::label)
-}
-
 fn best(run: &Run) -> Option<String> {
-    let model = run.model.as_ref()?;
+    let model = &run.model;
     Some(format!("{}@{}", model.name, model.tags.get("best")?))
 }
 
@@ -23,17 +19,12 @@ fn elo(standing: &Standing) -> String {
 }
 
 pub fn line(round: &Round) -> String {
-    let result = |standing: &Standing| match standing.failure.as_str() {
-        "" => format!("; {} against {}", elo(standing), standing.opponent),
-        failure => format!("; no result against {}: {failure}", standing.opponent),
+    let result = |standing: &Standing| match &standing.failure {
+        None => format!("; {} against {}", elo(standing), standing.opponent),
+        Some(failure) => format!("; no result against {}: {failure}", standing.opponent),
     };
     let results: String = round.gate.iter().chain(&round.anchors).map(result).collect();
-    format!(
-        "round {}: {} is {}{results}",
-        round.number,
-        or_dash(label(&round.candidate)),
-        round.verdict().name()
-    )
+    format!("round {}: {} is {}{results}", round.number, round.candidate.label(), round.verdict.name())
 }
 
 pub fn text(run: &Run) -> String {
@@ -46,7 +37,7 @@ pub fn text(run: &Run) -> String {
     let row = |round: &Round| {
         let against = |anchor: &&str| round.anchors.iter().find(|standing| standing.opponent == *anchor);
         let standings = std::iter::once(round.gate.as_ref()).chain(anchors.iter().map(against));
-        let known = [or_dash(label(&round.candidate)), round.verdict().name().into()];
+        let known = [round.candidate.label(), round.verdict.name().into()];
         known.into_iter().chain(standings.map(|standing| or_dash(standing.map(elo)))).collect()
     };
     let headings = [&["Checkpoint", "Verdict", "Elo against best"][..], &anchors].concat();
@@ -59,16 +50,15 @@ pub fn json(run: &Run) -> Value {
             "opponent": standing.opponent, "job": standing.job,
             "wins": standing.wins, "draws": standing.draws, "losses": standing.losses,
             "elo": standing.elo, "elo_low": standing.elo_low, "elo_high": standing.elo_high,
-            "failure": Some(&standing.failure).filter(|failure| !failure.is_empty()),
+            "failure": standing.failure,
         })
     };
     let round = |round: &Round| {
         json!({
-            "round": round.number, "model": label(&round.candidate), "best": label(&round.best),
-            "verdict": round.verdict().name(), "gate": round.gate.as_ref().map(standing),
+            "round": round.number, "model": round.candidate.label(), "best": round.best.as_ref().map(ModelInfo::label),
+            "verdict": round.verdict.name(), "gate": round.gate.as_ref().map(standing),
             "anchors": Value::from_iter(round.anchors.iter().map(standing)),
         })
     };
-    let name = run.model.as_ref().map(|model| &model.name);
-    json!({ "model": name, "best": best(run), "rounds": Value::from_iter(run.ended_rounds().iter().map(round)) })
+    json!({ "model": run.model.name, "best": best(run), "rounds": Value::from_iter(run.ended_rounds().iter().map(round)) })
 }

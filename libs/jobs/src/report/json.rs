@@ -3,6 +3,7 @@ use herd_stats::wilson;
 use serde_json::{Value, json};
 
 use super::{Report, Tally};
+use crate::JobStatus;
 
 impl Tally {
     /// Shares of no games are null.
@@ -31,30 +32,48 @@ fn breakdown(rows: Vec<(String, Tally)>) -> Value {
     rows.into_iter().map(|(label, tally)| (label, tally.json())).collect()
 }
 
+impl JobStatus {
+    /// As `herd jobs` lists it.
+    pub fn json(&self) -> Value {
+        let spec = &self.spec;
+        json!({
+            "job": self.id, "kind": spec.kind().name(), "state": self.state.name(), "message": self.message(),
+            "game": spec.game, "players": Value::from_iter(spec.players().iter().map(|player| player.spec.to_string())),
+            "games_finished": self.games_done(), "games_asked": spec.games(), "priority": spec.priority,
+            "seconds": self.seconds, "created_ms": self.created_ms,
+        })
+    }
+}
+
 impl Report {
     pub fn json(&self) -> Value {
-        let (job, spec, rating) = (&self.job, &self.spec, self.pairs.rating());
-        let sprt = self.test.as_ref().zip(spec.sprt.as_ref()).map(|(test, settings)| {
+        let job = &self.job;
+        let spec = &job.spec;
+        let rating = self.pairs.rating();
+        let sprt = self.test.as_ref().zip(spec.sprt()).map(|(test, settings)| {
+            let [elo0, elo1] = settings.elos();
+            let [alpha, beta] = settings.error_rates();
             json!({
                 "llr": test.llr(),
                 "verdict": test.verdict().map(|verdict| verdict.name()),
-                "elo0": settings.elo0,
-                "elo1": settings.elo1,
-                "alpha": settings.alpha,
-                "beta": settings.beta,
-                "elo_model": settings.elo_model,
+                "elo0": elo0,
+                "elo1": elo1,
+                "alpha": alpha,
+                "beta": beta,
+                "elo_model": settings.model().name(),
                 "interval_corrected_for_stopping": false,
             })
         });
-        let players = spec.players.iter().map(|player| json!({ "spec": player.spec, "model_hash": player.model.as_ref().map(|model| &model.hash) }));
+        let players = spec.players().iter().map(|player| json!({ "spec": player.spec.to_string(), "model_hash": player.model.as_ref().map(|model| model.hash) }));
         let tests = self.length_tests().into_iter();
-        let (rules, forfeits) = (spec.adjudication_rules(), self.ended_by(Ending::IllegalMove));
+        let rules = spec.adjudication;
+        let forfeits = self.ended_by(Ending::IllegalMove);
         merged([
-            json!({ "job": job.id, "kind": self.kind(), "state": job.state().name(), "message": job.message }),
+            json!({ "job": job.id, "kind": spec.kind().name(), "state": job.state.name(), "message": job.message() }),
             self.total().json(),
             json!({
                 "games_asked": spec.games(),
-                "games_finished": self.games_done(),
+                "games_finished": job.games_done(),
                 "max_plies_draws": self.ended_by(Ending::MaxPlies).draws,
                 "illegal_moves": [forfeits.losses, forfeits.wins],
                 "repetition_losses": self.repetition_losses(),
@@ -91,7 +110,7 @@ impl Report {
                 "openings": self.openings(),
                 "resign": rules.resign.map(|rule| [rule.score, rule.moves]),
                 "draw": rules.draw.map(|rule| [rule.score, rule.moves, rule.after]),
-                "rules": self.rules,
+                "rules": spec.repetition_rules(),
                 "referee": spec.referee,
                 "version": spec.version,
             }),

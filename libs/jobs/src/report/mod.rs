@@ -3,21 +3,21 @@
 
 mod distinct;
 mod json;
+mod series;
+mod tables;
 mod tally;
 mod words;
 
 use distinct::Distinct;
-use herd_proto::{
-    Client, ClientError, GameOutcome,
-    wire::{Job, JobKind, JobSpec, JobState, Progress, WatchRequest},
-};
-use herd_rules::{Ending, Game, Rules, Side};
+use herd_rules::{Ending, Side};
 use herd_stats::{Fisher, Pairs, SequentialTest, fisher};
 pub use json::merged;
+pub use series::Results;
+pub use tables::{or_dash, table};
 pub use tally::Tally;
 pub use words::percent;
 
-use crate::{Feed, JobError};
+use crate::{GameOutcome, JobKind, JobState, JobStatus, Progress};
 
 /// The last ply of each bin but the last, which is open.
 pub const LENGTH_BINS: [u16; 4] = [64, 128, 192, 256];
@@ -34,11 +34,7 @@ pub struct LengthTest {
 }
 
 pub struct Report {
-    pub job: Job,
-    pub spec: JobSpec,
-    pub game: Game,
-    /// None for chess, where they play no part, and for a referee of a later release.
-    pub rules: Option<Rules>,
+    pub job: JobStatus,
     pub items_read: u64,
     pub pairs: Pairs,
     pub test: Option<SequentialTest>,
@@ -54,15 +50,12 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(job: Job) -> Result<Report, JobError> {
-        let spec = job.spec.clone().ok_or_else(|| JobError::unreadable(&job.id, "it has no spec"))?;
-        let game = spec.game.parse().map_err(|cause| JobError::unreadable(&job.id, cause))?;
-        Ok(Report {
-            game,
-            rules: Rules::of_referee(game, &spec.referee).ok().filter(|_| game == Game::Xiangqi),
+    /// It counts nothing until it is updated.
+    pub fn new(job: JobStatus) -> Report {
+        Report {
             items_read: 0,
-            pairs: Pairs::new(spec.book.as_ref().map(|book| book.size as usize)),
-            test: spec.sequential_test().map_err(|cause| JobError::unreadable(&job.id, cause))?,
+            pairs: Pairs::new(job.spec.book().map(|book| book.size as usize)),
+            test: job.spec.sequential_test(),
             length_bins: LENGTH_BINS.into(),
             distinct: Distinct::default(),
             by_side: Default::default(),
@@ -71,29 +64,12 @@ impl Report {
             path: vec![0.0],
             path_stride: 1,
             job,
-            spec,
-        })
-    }
-
-    /// Reads what has been counted since the last update.
-    pub async fn catch_up(&mut self, client: &Client) -> Result<(), ClientError> {
-        let request =
-            WatchRequest { id: self.job.id.clone(), from_item: self.items_read, pause_on_leave: false };
-        let mut feed = Feed::new(client, request);
-        while let Some(progress) = feed.next().await? {
-            let caught_up = !progress.more;
-            self.update(progress);
-            if caught_up {
-                break;
-            }
         }
-        Ok(())
     }
 
     pub fn update(&mut self, progress: Progress) {
-        self.job = progress.job.unwrap_or_default();
-        let outcomes: Vec<GameOutcome> = GameOutcome::read_all(&progress.outcomes).collect();
-        for item in outcomes.chunks_exact(self.spec.games_per_item() as usize) {
+        self.job = progress.job;
+        for item in progress.outcomes.chunks_exact(self.job.spec.games_per_item() as usize) {
             self.items_read += 1;
             if self.is_decided() {
                 continue;
@@ -132,26 +108,21 @@ impl Report {
     }
 
     pub fn is_match(&self) -> bool {
-        self.spec.kind() == JobKind::Match
+        self.job.spec.kind() == JobKind::Match
     }
 
     /// A label job's games were played elsewhere, so their results say nothing of it.
     pub fn has_results(&self) -> bool {
-        self.spec.kind() != JobKind::Label
+        self.job.spec.kind() != JobKind::Label
     }
 
     pub fn is_done(&self) -> bool {
-        self.job.state() == JobState::Done
+        self.job.state == JobState::Done
     }
 
     /// Whether it has an SPRT, and that has crossed a bound.
     pub fn is_decided(&self) -> bool {
         self.test.as_ref().is_some_and(|test| test.verdict().is_some())
-    }
-
-    /// Including those beyond the prefix.
-    pub fn games_done(&self) -> u64 {
-        self.job.items_done * self.spec.games_per_item()
     }
 
     pub fn total(&self) -> Tally {
@@ -176,12 +147,14 @@ impl Report {
     pub fn repetition_losses(&self) -> Vec<u64> {
         let perpetual = Ending::ALL.into_iter().filter(|ending| ending.is_perpetual());
         let tally: Tally = perpetual.map(|ending| self.ended_by(ending)).sum();
-        if self.spec.is_paired() { vec![tally.losses, tally.wins] } else { vec![tally.games()] }
+        if self.job.spec.is_paired() { vec![tally.losses, tally.wins] } else { vec![tally.games()] }
     }
 
     pub fn by_colour(&self) -> Vec<(String, Tally)> {
-        let sides = Side::BOTH.into_iter().take(self.spec.games_per_item() as usize);
-        sides.map(|side| (self.game.colour(side).to_lowercase(), self.by_side[side as usize])).collect()
+        let sides = Side::BOTH.into_iter().take(self.job.spec.games_per_item() as usize);
+        sides
+            .map(|side| (self.job.spec.game.colour(side).to_lowercase(), self.by_side[side as usize]))
+            .collect()
     }
 
     pub fn by_ending(&self) -> Vec<(String, Tally)> {

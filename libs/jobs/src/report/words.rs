@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use herd_arena::PlayerSpec;
-use herd_proto::wire::JobKind;
+
 use herd_rules::{Ending, Side};
 use herd_stats::{Hypothesis, wilson};
 
 use super::Report;
+use crate::{Job, JobKind, JobSpec, Openings};
 
 /// Labels, each with its text.
 type Lines = Vec<(&'static str, String)>;
@@ -16,25 +17,22 @@ pub fn percent(share: f64) -> String {
     if share.is_finite() { format!("{:.1}%", 100.0 * share) } else { "-".into() }
 }
 
-impl Report {
-    pub fn kind(&self) -> &'static str {
-        match self.spec.kind() {
-            JobKind::Match => "match",
-            JobKind::SelfPlay => "selfplay",
-            JobKind::Rollout => "rollout",
-            JobKind::Label => "label",
+impl JobSpec {
+    pub fn title(&self) -> String {
+        match &self.job {
+            Job::Match { players: [a, b], .. } => format!("{} against {}", a.spec, b.spec),
+            Job::SelfPlay { player } => {
+                format!("{} against itself, as {}", player.spec, self.game.colour(Side::First))
+            }
+            Job::Rollout { players: [a, b] } => format!("rollouts of {} against {}", a.spec, b.spec),
+            Job::Label { engine, .. } => format!("labels by {}", engine.spec),
         }
     }
+}
 
+impl Report {
     pub fn title(&self) -> String {
-        let specs: Vec<&str> = self.spec.players.iter().map(|player| player.spec.as_str()).collect();
-        let players = specs.join(" against ");
-        match self.spec.kind() {
-            JobKind::Match => players,
-            JobKind::SelfPlay => format!("{players} against itself, as {}", self.game.colour(Side::First)),
-            JobKind::Rollout => format!("rollouts of {players}"),
-            JobKind::Label => format!("labels by {players}"),
-        }
+        self.job.spec.title()
     }
 
     /// A share with its 95% interval.
@@ -51,14 +49,14 @@ impl Report {
     pub fn summary(&self) -> String {
         let job = &self.job;
         let mut lines =
-            vec![("Job", format!("{} ({}), seed {}", job.id, job.state().name(), self.spec.seed))];
-        if !job.message.is_empty() {
-            lines.push(("Because", job.message.clone()));
+            vec![("Job", format!("{} ({}), seed {}", job.id, job.state.name(), self.job.spec.seed))];
+        if !job.message().is_empty() {
+            lines.push(("Because", job.message()));
         }
         if self.has_results() {
             lines.extend(self.results());
         } else {
-            lines.push(("Games", format!("{} of {}", self.games_done(), self.spec.games())));
+            lines.push(("Games", format!("{} of {}", self.job.games_done(), self.job.spec.games())));
         }
         lines.extend(self.speed().map(|speed| ("Speed", speed)));
         format!("{}\n\n{}", self.title(), Report::labelled(lines))
@@ -66,7 +64,7 @@ impl Report {
 
     fn results(&self) -> Lines {
         let (total, stopped) = (self.total(), self.ended_by(Ending::MaxPlies).draws);
-        let (games, asked, distinct) = (total.games(), self.spec.games(), self.distinct.count());
+        let (games, asked, distinct) = (total.games(), self.job.spec.games(), self.distinct.count());
         let asked = if games == asked { String::new() } else { format!(" of {asked}") };
         let length = self.plies() as f64 / games.max(1) as f64;
         let drawn = format!("{} drawn ({stopped} at the ply limit)", total.draws);
@@ -93,14 +91,14 @@ impl Report {
 
     /// A line for each player that lost any of these jobs' games by a repetition rule.
     pub fn repetition_notes(reports: &[Report]) -> Lines {
-        let mut losses = BTreeMap::<&str, u64>::new();
+        let mut losses = BTreeMap::<_, u64>::new();
         for report in reports {
-            for (player, lost) in report.spec.players.iter().zip(report.repetition_losses()) {
-                *losses.entry(&player.spec).or_default() += lost;
+            for (player, lost) in report.job.spec.players().iter().zip(report.repetition_losses()) {
+                let is_engine = matches!(player.spec, PlayerSpec::Engine(_));
+                *losses.entry((player.spec.to_string(), is_engine)).or_default() += lost;
             }
         }
-        let note = |(player, lost): (&str, u64)| {
-            let is_engine = matches!(player.parse(), Ok(PlayerSpec::Engine(_)));
+        let note = |((player, is_engine), lost): ((String, bool), u64)| {
             let advice = if is_engine { ", and may play by other rules: see --rules" } else { "" };
             ("Repetition", format!("{player} lost {lost} by perpetual check or chase{advice}"))
         };
@@ -111,40 +109,43 @@ impl Report {
     pub fn rating_caveats(&self) -> String {
         let caveats = [
             (self.is_decided(), ", not corrected for the SPRT's stop"),
-            (self.spec.recurring_openings().is_some(), ", clustered by opening"),
-            (self.spec.kind() == JobKind::Rollout, ", over all the checkpoints that played"),
+            (self.job.spec.recurring_openings().is_some(), ", clustered by opening"),
+            (self.job.spec.kind() == JobKind::Rollout, ", over all the checkpoints that played"),
         ];
         caveats.iter().filter(|(applies, _)| *applies).map(|(_, text)| *text).collect()
     }
 
     pub fn sprt_verdict(&self) -> Option<String> {
-        let (test, sprt) = self.test.as_ref().zip(self.spec.sprt.as_ref())?;
+        let (test, sprt) = self.test.as_ref().zip(self.job.spec.sprt())?;
+        let [elo0, elo1] = sprt.elos();
         let verdict = match test.verdict() {
-            Some(Hypothesis::H0) => format!("H0 accepted: nearer {} than {}", sprt.elo0, sprt.elo1),
-            Some(Hypothesis::H1) => format!("H1 accepted: nearer {} than {}", sprt.elo1, sprt.elo0),
-            None => format!("undecided between {} and {}", sprt.elo0, sprt.elo1),
+            Some(Hypothesis::H0) => format!("H0 accepted: nearer {elo0} than {elo1}"),
+            Some(Hypothesis::H1) => format!("H1 accepted: nearer {elo1} than {elo0}"),
+            None => format!("undecided between {elo0} and {elo1}"),
         };
-        Some(format!("{verdict} {} Elo, LLR {:.2}", sprt.elo_model, test.llr()))
+        Some(format!("{verdict} {} Elo, LLR {:.2}", sprt.model(), test.llr()))
     }
 
     pub fn speed(&self) -> Option<String> {
         let seconds = self.job.seconds;
-        let (games, plies) = (self.games_done() as f64 / seconds, self.job.plies_done as f64 / seconds);
+        let (games, plies) = (self.job.games_done() as f64 / seconds, self.job.plies_done as f64 / seconds);
         (seconds > 0.0).then(|| format!("{games:.1} games/s, {plies:.0} plies/s, {seconds:.1} s"))
     }
 
     pub(super) fn openings(&self) -> String {
-        match (&self.spec.book, self.spec.level_openings) {
-            (Some(book), _) => format!("{} from {}", book.size, book.source),
-            (None, true) => "level ones from the seed".into(),
-            (None, false) => "none".into(),
+        match &self.job.spec.openings {
+            Openings::Book(book) => format!("{} from {}", book.size, book.source),
+            Openings::Level => "level ones from the seed".into(),
+            Openings::Start => "none".into(),
         }
     }
 
     /// What exactly played, and under which rules.
     pub fn conditions(&self) -> Lines {
-        let (job, spec, mut lines) = (&self.job, &self.spec, Lines::new());
-        for model in spec.players.iter().filter_map(|player| player.model.as_ref()) {
+        let job = &self.job;
+        let spec = &job.spec;
+        let mut lines = Lines::new();
+        for model in spec.players().iter().filter_map(|player| player.model.as_ref()) {
             lines.push(("Model", format!("{} is {}", model.label(), model.hash)));
         }
         lines.dedup();
@@ -155,11 +156,11 @@ impl Report {
             lines.push(("Precision", job.precisions.join(" and ")));
         }
         lines.push(("Openings", self.openings()));
-        let rules = spec.adjudication_rules();
+        let rules = spec.adjudication;
         lines.extend(rules.resign.map(|rule| ("Resign", format!("{},{}", rule.score, rule.moves))));
         lines
             .extend(rules.draw.map(|rule| ("Draw", format!("{},{},{}", rule.score, rule.moves, rule.after))));
-        let by = self.rules.map(|rules| format!(" by the {rules} rules")).unwrap_or_default();
+        let by = spec.repetition_rules().map(|rules| format!(" by the {rules} rules")).unwrap_or_default();
         let versions = format!("referee {}, Herd {}", spec.referee, spec.version);
         lines.push(("Rules", format!("{}{by}, up to {} plies, {versions}", spec.game, spec.max_plies)));
         lines

@@ -3,8 +3,8 @@
 use std::{fs, path::PathBuf, time::Duration};
 
 use herd_arena::PlayerSpec;
-use herd_client::{Cluster, Exports, JobSettings, Role};
-use herd_proto::wire::JobKind;
+use herd_client::{Cluster, Contest, Exports, JobSettings};
+use herd_jobs::JobKind;
 use herd_rules::{Game, Rules};
 use tokio::sync::{Notify, watch};
 
@@ -73,7 +73,7 @@ impl Window<'_> {
     /// Whether the player is a model that the loop has yet to publish or promote. Any other must exist.
     pub async fn awaits_model(&self, name: &str) -> Result<bool> {
         let PlayerSpec::Model(spec) = &self.player else { return Ok(false) };
-        let Err(error) = self.cluster.pin(&self.player, JobKind::SelfPlay).await else { return Ok(false) };
+        let Err(error) = self.cluster.pin(&self.player, true).await else { return Ok(false) };
         let is_missing = error.is_not_found();
         match spec.model.strip_prefix(name) {
             Some("" | "@latest" | "@best") if is_missing => Ok(true),
@@ -87,7 +87,6 @@ impl Window<'_> {
 
     async fn add_batch(&self) -> Result<()> {
         let number = self.batches()?.last().map_or(1, |(number, _)| number + 1);
-        let players = [self.player.clone()];
         self.discard_job().await?;
         let settings = JobSettings {
             game: self.game,
@@ -95,16 +94,15 @@ impl Window<'_> {
             id: Some(self.job.clone()),
             ..JobSettings::new(self.feed.games)
         };
-        let jobs = self.cluster.submit(&settings, &players, &[vec![0]]).await?;
-
-        let report = self.cluster.follow(jobs, Role::Owner).await?.remove(0);
+        let report =
+            self.cluster.play(&Contest::self_play(self.player.clone()), &settings).await?.reports.remove(0);
         if report.is_done() {
             let path = self.folder.join(format!("{number:08}{SUFFIX}"));
             Exports::create(Some(&path), None)?
                 .write(&self.cluster.client, std::slice::from_ref(&report))
                 .await?;
         } else if self.cluster.caller().stop_reason().is_none() {
-            return Err(RunError::FeedUnfinished(report.job.state()));
+            return Err(RunError::FeedUnfinished(report.job.state));
         }
         self.discard_job().await
     }

@@ -2,19 +2,17 @@
 
 use std::path::Path;
 
-use herd_arena::{ModelSpec, PlayerSpec};
-use herd_client::Cluster;
-use herd_proto::{rpc, wire::Empty};
-use herd_rules::{Game, Rules};
-use herd_stats::{EloModel, Sprt};
-use serde::Deserialize;
-use toml::Table;
-
+use super::training::LoopTraining;
 use crate::{
     Changes,
     runs::{Result, RunError, Within},
     with_suggestion,
 };
+use herd_arena::{ModelSpec, PlayerSpec};
+use herd_client::Cluster;
+use herd_rules::{Game, Rules};
+use herd_stats::{EloModel, Sprt};
+use serde::Deserialize;
 
 const EXAMPLE: &str = include_str!("../../../../examples/loop.toml");
 
@@ -26,9 +24,8 @@ pub struct LoopFile {
     /// Of every game that the loop plays.
     #[serde(default)]
     pub rules: Rules,
-    /// The flags of `herd train`, for the caller to read into a [`super::LoopTraining`].
     /// Without it, the loop only rates what another command publishes.
-    pub train: Option<Table>,
+    pub train: Option<LoopTraining>,
     pub recipe: Option<Changes>,
     /// With it, the trainer is that of `herd ppo`.
     pub ppo: Option<Changes>,
@@ -92,6 +89,13 @@ impl Default for Gate {
     }
 }
 
+impl Gate {
+    pub fn test(&self) -> Result<Sprt> {
+        let [elo0, elo1] = self.sprt;
+        Sprt::new(elo0, elo1, self.alpha, self.beta, EloModel::Logistic).within("[gate]")
+    }
+}
+
 /// 0 keeps all.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -116,8 +120,8 @@ impl LoopFile {
                 format!("{key} is {games}, and games are played in pairs"),
             )?;
         }
-        let Gate { sprt: [elo0, elo1], alpha, beta, .. } = file.gate;
-        Sprt::new(elo0, elo1, alpha, beta, EloModel::Logistic).within("[gate]")?;
+        file.gate.test()?;
+        file.train.as_ref().map_or(Ok(()), LoopTraining::check)?;
         for player in file.rate.anchors.iter().chain(file.feed.iter().map(|feed| &feed.player)) {
             player.parse::<PlayerSpec>().within(format!("the player {player:?}"))?;
         }
@@ -148,15 +152,15 @@ impl LoopFile {
         games: Option<u64>,
     ) -> Result<LoopFile> {
         let mut file = LoopFile::parse(EXAMPLE)?;
-        let taken = rpc!(cluster.client, list_models, Empty {}).await?.models;
+        let taken = cluster.client.models().await?;
         let mut names = (1..).map(|number| format!("demo-{number}"));
         file.name = names
             .find(|name| taken.iter().all(|model| model.name != *name))
             .expect("there are more numbers than models");
         let train = file.train.get_or_insert_default();
-        train.extend(minutes.map(|minutes| ("minutes".into(), minutes.into())));
+        train.minutes = minutes.or(train.minutes);
         if !data.is_empty() {
-            train.insert("data".into(), data.into());
+            train.data = data.into_iter().map(Into::into).collect();
             file.feed = None;
         }
         if let Some((feed, games)) = file.feed.as_mut().zip(games) {

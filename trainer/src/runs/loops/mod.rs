@@ -9,14 +9,9 @@ use std::{cell::Cell, path::Path, time::Duration};
 pub use file::LoopFile;
 use herd_arena::PlayerSpec;
 use herd_client::{Cluster, Stop, models};
-use herd_proto::{
-    rpc,
-    wire::{Loop, Player, Round, Run, Sprt},
-};
-use herd_stats::EloModel;
-pub use training::LoopTraining;
+use herd_jobs::{Loop, Player, Round, Run};
 
-use super::Result;
+use super::{Result, RunSettings};
 
 const LOOK: Duration = Duration::from_millis(500);
 /// PPO publishes every few seconds, and rating without a break would take the workers from its rollouts.
@@ -46,18 +41,17 @@ impl<'a> LoopRun<'a> {
                 }
                 _ => None,
             };
-            anchors.push(Player { spec: spec.to_string(), model, follows_tag: false });
+            anchors.push(Player { spec, model, follows_tag: false });
         }
-        let file::Gate { sprt: [elo0, elo1], alpha, beta, games } = file.gate;
         let settings = Loop {
             name: file.name.clone(),
             active: true,
             anchors,
             anchor_pairs: file.rate.games / 2,
-            gate: Some(Sprt { elo0, elo1, alpha, beta, elo_model: EloModel::Logistic.to_string() }),
-            gate_pairs: games / 2,
+            gate: Some(file.gate.test()?),
+            gate_pairs: file.gate.games / 2,
             max_plies: file.rate.max_plies,
-            rules: file.rules.to_string(),
+            rules: file.rules,
             seed: file.rate.seed,
             player_settings: file.rate.settings.clone(),
             // A loop's own trainer prunes as it publishes. Another run's checkpoints go only if the file says so.
@@ -74,20 +68,15 @@ impl<'a> LoopRun<'a> {
 
     /// Returns the run as it stands at the end, and whether its last checkpoint has been rated.
     ///
-    /// With no `training`, it rates what another program publishes. `on_round` hears of each round as it ends.
-    pub async fn run(
-        &self,
-        training: Option<LoopTraining>,
-        on_round: impl FnMut(&Round),
-    ) -> Result<(Run, bool)> {
+    /// `defaults` gives what `[train]` leaves out. `on_round` hears of each round as it ends.
+    pub async fn run(&self, defaults: RunSettings, on_round: impl FnMut(&Round)) -> Result<(Run, bool)> {
         let caller = self.cluster.caller();
         caller.defer_signals();
         let mut seen = Run::default();
-        let result = tokio::try_join!(self.train(training), self.report_rounds(&mut seen, on_round));
+        let result = tokio::try_join!(self.train(defaults), self.report_rounds(&mut seen, on_round));
         // SIGTERM is a pod that moves, so rating goes on meanwhile.
         if self.is_active.get() && caller.stop_reason() != Some(Stop::Terminate) {
-            let ended =
-                rpc!(self.cluster.client, set_loop, Loop { active: false, ..self.settings.clone() }).await;
+            let ended = self.cluster.client.set_loop(&Loop { active: false, ..self.settings.clone() }).await;
             ended
                 .err()
                 .into_iter()
@@ -97,14 +86,14 @@ impl<'a> LoopRun<'a> {
     }
 
     async fn activate(&self) -> Result<()> {
-        rpc!(self.cluster.client, set_loop, self.settings.clone()).await?;
+        self.cluster.client.set_loop(&self.settings).await?;
         self.is_active.set(true);
         Ok(())
     }
 
-    async fn train(&self, training: Option<LoopTraining>) -> Result<()> {
-        let Some(settings) = training else { return self.activate().await };
-        self.is_trained.set(training::train(self, settings).await?);
+    async fn train(&self, defaults: RunSettings) -> Result<()> {
+        let Some(table) = &self.file.train else { return self.activate().await };
+        self.is_trained.set(training::train(self, table, defaults).await?);
         Ok(())
     }
 
@@ -123,13 +112,13 @@ impl<'a> LoopRun<'a> {
                 let first_new = told.replace(ended.len()).unwrap_or(ended.len().saturating_sub(1));
                 ended.iter().skip(first_new).for_each(&mut on_round);
 
-                let latest = seen.model.as_ref().and_then(|model| model.checkpoints.last());
-                if was_trained && ended.last().is_some_and(|round| round.candidate.as_ref() == latest) {
+                let latest = seen.model.checkpoints.last();
+                if was_trained && ended.last().is_some_and(|round| Some(&round.candidate) == latest) {
                     return Ok(true);
                 }
                 // A program that this one took over from has ended the loop on its way out.
-                if !seen.r#loop.as_ref().is_some_and(|settings| settings.active) {
-                    rpc!(client, set_loop, self.settings.clone()).await?;
+                if !seen.has_active_loop() {
+                    client.set_loop(&self.settings).await?;
                 }
             }
         };

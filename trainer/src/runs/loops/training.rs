@@ -1,59 +1,118 @@
 //! A loop's trainer.
 
 use std::{
+    num::{NonZeroU16, NonZeroU32},
     path::{Path, PathBuf},
     sync::atomic::Ordering,
+    time::Duration,
 };
 
 use herd_client::Caller;
+use serde::{Deserialize, Deserializer};
 use tokio::sync::watch;
 
 use super::{
-    LoopRun,
+    LoopFile, LoopRun,
     feed::Window,
     file::{from_folder, player_from_folder, require},
 };
 use crate::{
-    Changes, Ending,
+    Budget, Changes, Ending,
     runs::{ClaimedRun, PpoRun, Result, RunError, RunSettings, SupervisedRun, Within},
 };
 
 const USUAL_KEEP: u32 = 20;
 
-/// A loop's `[train]` table. The loop always resumes, and its paths start from the file's folder.
+/// A loop's `[train]` table. Each key is the flag of `herd train` with that name.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct LoopTraining {
+    #[serde(deserialize_with = "one_or_more")]
     pub data: Vec<PathBuf>,
-    /// In place of the run's budget.
     pub epochs: Option<f64>,
-    pub run: RunSettings,
+    pub minutes: Option<f64>,
+    pub steps: Option<u64>,
+    pub from: Option<String>,
+    #[serde(deserialize_with = "one_or_more")]
+    pub devices: Vec<String>,
+    pub threads: Option<NonZeroU16>,
+    pub seed: Option<u64>,
+    pub checkpoints: Option<u32>,
+    pub keep: Option<NonZeroU32>,
+    pub save_every: Option<f64>,
+    pub tensorboard: Option<PathBuf>,
+}
+
+fn one_or_more<'de, D: Deserializer<'de>, T: Deserialize<'de>>(value: D) -> Result<Vec<T>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "give a string, or a list of them")]
+    enum Given<T> {
+        One(T),
+        More(Vec<T>),
+    }
+    Ok(match Given::deserialize(value)? {
+        Given::One(one) => vec![one],
+        Given::More(more) => more,
+    })
 }
 
 impl LoopTraining {
-    fn start_paths_from(&mut self, folder: &Path) {
-        for path in self.data.iter_mut().chain(&mut self.run.tensorboard) {
-            *path = folder.join(&path);
+    pub(super) fn check(&self) -> Result<()> {
+        let steps = self.steps.map(|steps| steps as f64);
+        require(
+            [self.epochs, self.minutes, steps].iter().flatten().count() <= 1,
+            "give only one of train.epochs, train.minutes and train.steps",
+        )?;
+        let ranges = [
+            ("train.epochs", self.epochs, 1e-6..=1e7),
+            ("train.minutes", self.minutes, 1e-6..=1e7),
+            ("train.steps", steps, 1.0..=f64::INFINITY),
+            ("train.checkpoints", self.checkpoints.map(f64::from), 1.0..=10_000.0),
+            ("train.save_every", self.save_every, 1e-6..=1e7),
+        ];
+        let given: Vec<_> =
+            ranges.into_iter().filter_map(|(key, value, range)| Some((key, value?, range))).collect();
+        Ok(crate::recipe::check_ranges(&given)?)
+    }
+
+    /// The loop always resumes, and its paths start from the file's folder.
+    fn settings(&self, file: &LoopFile, folder: &Path, defaults: RunSettings) -> RunSettings {
+        let devices =
+            self.devices.iter().flat_map(|names| names.split(',')).map(|name| name.trim().to_owned());
+        let limits = file.keep.checkpoints.into_iter().chain(self.keep.map(u32::from));
+        RunSettings {
+            game: defaults.game.or(file.game),
+            budget: self
+                .minutes
+                .map(|minutes| Budget::Seconds(minutes * 60.0))
+                .or(self.steps.map(Budget::Steps)),
+            resume: true,
+            from: self.from.clone().map(|model| from_folder(folder, model)),
+            devices: if self.devices.is_empty() { defaults.devices } else { devices.collect() },
+            threads: self.threads.or(defaults.threads),
+            seed: self.seed,
+            checkpoints: self.checkpoints.unwrap_or(defaults.checkpoints),
+            // Of two limits the looser holds, and 0 is none.
+            keep: limits.max_by_key(|&keep| (keep == 0, keep)),
+            save_every: self.save_every.map_or(defaults.save_every, Duration::from_secs_f64),
+            tensorboard: self.tensorboard.as_ref().map(|path| folder.join(path)),
         }
-        self.run.from = self.run.from.take().map(|model| from_folder(folder, model));
     }
 }
 
 /// Returns whether the run has come to its end.
-pub async fn train(loop_run: &LoopRun<'_>, mut training: LoopTraining) -> Result<bool> {
+pub async fn train(loop_run: &LoopRun<'_>, table: &LoopTraining, defaults: RunSettings) -> Result<bool> {
     let file = loop_run.file;
     let caller = loop_run.cluster.caller();
-    training.start_paths_from(loop_run.folder);
-    training.run.resume = true;
-    training.run.game = training.run.game.or(file.game);
-    // Of two limits the looser holds, and 0 is none.
-    training.run.keep =
-        file.keep.checkpoints.into_iter().chain(training.run.keep).max_by_key(|&keep| (keep == 0, keep));
+    let settings = table.settings(file, loop_run.folder, defaults);
+    let data: Vec<PathBuf> = table.data.iter().map(|path| loop_run.folder.join(path)).collect();
     let changes = file.recipe.clone().unwrap_or_default();
     require(
-        !training.data.is_empty() || file.feed.is_some() || file.ppo.is_some(),
+        !data.is_empty() || file.feed.is_some() || file.ppo.is_some(),
         "there is nothing to train on: give train.data, [feed] or [ppo]",
     )?;
     require(
-        file.feed.is_none() || training.run.budget.is_some(),
+        file.feed.is_none() || settings.budget.is_some(),
         "with [feed], give train.minutes or train.steps",
     )?;
 
@@ -66,16 +125,12 @@ pub async fn train(loop_run: &LoopRun<'_>, mut training: LoopTraining) -> Result
         if let Some(given) = &file.ppo {
             let changes = &mut Changes::from_flag(&format!("rules={}", file.rules))?;
             changes.add(given.clone());
-            let ppo = PpoRun { data: &training.data, changes, accept_changed_data: true };
+            let ppo = PpoRun { data: &data, changes, accept_changed_data: true };
             let stretch = async || Ok(ppo.train(claimed).await?.trained.summary.ending);
             return through_pauses(caller, stretch).await;
         }
-        let supervised = SupervisedRun {
-            data: &training.data,
-            changes: &changes,
-            epochs: training.epochs,
-            accept_changed_data: true,
-        };
+        let supervised =
+            SupervisedRun { data: &data, changes: &changes, epochs: table.epochs, accept_changed_data: true };
         let Some(feed) = &file.feed else {
             return through_pauses(caller, async || Ok(supervised.train(claimed).await?.summary.ending))
                 .await;
@@ -85,7 +140,7 @@ pub async fn train(loop_run: &LoopRun<'_>, mut training: LoopTraining) -> Result
             feed,
             player: player_from_folder(loop_run.folder, &feed.player)?,
             folder: loop_run.cluster.settings.open_home()?.join("feeds").join(&file.name),
-            game: start.or(training.run.game),
+            game: start.or(settings.game),
             rules: file.rules,
             cluster: loop_run.cluster,
             wants_batch: Default::default(),
@@ -100,7 +155,7 @@ pub async fn train(loop_run: &LoopRun<'_>, mut training: LoopTraining) -> Result
             .for_each(|cause| caller.note(format!("the feed's last job stays: {cause}")));
         trained
     };
-    ClaimedRun::hold(loop_run.cluster, &file.name, &training.run, work).await
+    ClaimedRun::hold(loop_run.cluster, &file.name, &settings, work).await
 }
 
 /// Goes on after each pause. Returns whether the run has come to its end.

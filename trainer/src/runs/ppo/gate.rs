@@ -2,11 +2,7 @@
 //! and against a weak opponent they level off.
 
 use herd_client::{Cluster, Role};
-use herd_jobs::{Terms, percent};
-use herd_proto::{
-    rpc,
-    wire::{JobKind, Reference, Submission, Tag},
-};
+use herd_jobs::{Job, JobKind, JobSpec, ModelRef, percent};
 use herd_rules::Rules;
 use tokio::sync::watch;
 
@@ -59,32 +55,24 @@ impl<'a> Gate<'a> {
 
     async fn play(&self) -> Result<()> {
         let client = &self.cluster.patient_client();
-        let run = rpc!(client, get_run, Reference { text: self.name.clone() }).await?;
-        let tags = run.model.unwrap_or_default().tags;
+        let run = client.run(&self.name).await?;
+        let tags = &run.model.tags;
         let [latest, best] = ["latest", "best"].map(|tag| tags.get(tag).copied().unwrap_or(0));
-        if latest == best || run.r#loop.is_some_and(|rating| rating.active) {
+        if latest == best || run.has_active_loop() {
             return Ok(());
         }
         let seed = latest;
-        let [latest, best] = [latest, best].map(|step| format!("{}@{step}", self.name));
-        let mut players = Vec::new();
-        for model in [&latest, &best] {
-            players.push(self.cluster.pin(&model_player(model.clone()), JobKind::Match).await?);
-        }
-        let terms = Terms {
-            games: self.games,
-            max_plies: self.max_plies,
-            rules: self.rules,
-            seed: Some(seed),
-            ..Terms::default()
-        };
-        let spec = Some(herd_jobs::seat(&terms.settle(&players), players));
+        let [latest, best] = [latest, best].map(|step| ModelRef::new(&self.name, step));
+        let pin = async |model: &ModelRef| self.cluster.pin(&model_player(model.to_string()), false).await;
+        let job = Job::plain_match([pin(&latest).await?, pin(&best).await?]);
+        let spec =
+            JobSpec { seed, max_plies: self.max_plies, ..JobSpec::new(job, None, self.rules, self.games) };
         let request = format!("{latest} against {best}, for the tag best");
         self.discard_job().await?;
-        let job = rpc!(client, submit, Submission { id: job_id(&self.name, 0), spec, request }).await?;
+        let job = client.submit(&job_id(&self.name, 0), &spec, &request).await?;
         let report = self.cluster.follow(vec![job], Role::Owner).await?.remove(0);
         if !report.is_done() {
-            return Err(RunError::GateUnfinished(report.job.state()));
+            return Err(RunError::GateUnfinished(report.job.state));
         }
         let score = report.total().score();
         let verdict = if score >= 0.5 { "becomes" } else { "does not become" };
@@ -92,7 +80,7 @@ impl<'a> Gate<'a> {
             .caller()
             .note(format!("{latest} scores {} against {best}, and {verdict} the best", percent(score)));
         if score >= 0.5 {
-            rpc!(client, set_tag, Tag { model: latest, tag: "best".into(), remove: false }).await?;
+            client.set_tag(&latest, "best").await?;
         }
         self.discard_job().await
     }

@@ -6,11 +6,8 @@ use std::{
 };
 
 use herd_arena::{ModelSpec, PlayerSpec, Sampling};
-use herd_client::Cluster;
-use herd_proto::{
-    Client, ClientError, rpc,
-    wire::{JobKind, Player, Reference, Tag},
-};
+use herd_client::{Client, ClientError, Cluster};
+use herd_jobs::{ModelRef, Player};
 use tokio::sync::{mpsc, watch};
 
 use super::{describe_scores, rollouts::RolloutJob};
@@ -77,7 +74,7 @@ impl<'a> League<'a> {
                 let spec: PlayerSpec = text.parse()?;
                 Ok::<_, RunError>(Opponent {
                     label: spec.to_string(),
-                    player: cluster.pin(&spec, JobKind::Match).await?,
+                    player: cluster.pin(&spec, false).await?,
                 })
             };
             named.push(pinned.await.within(format!("the opponent {text:?}"))?);
@@ -144,8 +141,7 @@ impl<'a> League<'a> {
 
     /// `checkpoint` is a step or another tag.
     async fn tag(&self, checkpoint: &str, tag: &str) -> Result<(), ClientError> {
-        let tag = Tag { model: format!("{}@{checkpoint}", self.name), tag: tag.into(), remove: false };
-        rpc!(self.client, set_tag, tag).await.map(drop)
+        self.client.set_tag(&ModelRef::new(&self.name, checkpoint), tag).await
     }
 
     async fn open(&mut self) -> Result<()> {
@@ -153,9 +149,9 @@ impl<'a> League<'a> {
         if self.newest() == 0 {
             self.tag("0", START_TAG).await?;
         }
-        let run = rpc!(self.client, get_run, Reference { text: self.name.clone() }).await?;
-        let tags = run.model.unwrap_or_default().tags;
-        if !tags.contains_key("best") && !run.r#loop.is_some_and(|rating| rating.active) {
+        let run = self.client.run(&self.name).await?;
+        let tags = &run.model.tags;
+        if !tags.contains_key("best") && !run.has_active_loop() {
             self.tag(START_TAG, "best").await?;
         }
         for opponent in std::mem::take(&mut self.named) {
@@ -171,25 +167,22 @@ impl<'a> League<'a> {
 
     /// The checkpoint with this tag, playing its most probable moves.
     async fn own(&self, label: String) -> Result<Opponent> {
-        let spec = model_player(format!("{}@{label}", self.name));
-        Ok(Opponent { label, player: self.pin(&spec, JobKind::Match).await? })
+        let spec = ModelSpec { model: format!("{}@{label}", self.name), ..ModelSpec::default() };
+        Ok(Opponent { label, player: self.pin(&spec, false).await? })
     }
 
-    async fn pin(&self, spec: &PlayerSpec, kind: JobKind) -> Result<Player, ClientError> {
-        let PlayerSpec::Model(ModelSpec { model, .. }) = spec else { unreachable!("only the run's own are") };
-        let checkpoint = rpc!(self.client, resolve, Reference { text: model.clone() }).await?;
-        Ok(herd_jobs::pin(spec, Some(checkpoint), kind))
+    async fn pin(&self, spec: &ModelSpec, follow: bool) -> Result<Player, ClientError> {
+        Ok(Player::pinned(spec, self.client.resolve(&spec.model.as_str().into()).await?, follow))
     }
 
     async fn learner(&self) -> Result<Player, ClientError> {
-        let spec = PlayerSpec::Model(ModelSpec {
+        let spec = ModelSpec {
             model: format!("{}@latest", self.name),
             sampling: Sampling { temperature: Some(self.settings.temperature), ..Sampling::default() },
             precision: self.settings.precision,
             ..ModelSpec::default()
-        });
-        // As in self-play, it follows its tag.
-        self.pin(&spec, JobKind::SelfPlay).await
+        };
+        self.pin(&spec, true).await
     }
 
     /// Puts an opponent in a new seat, or in place of the one there.

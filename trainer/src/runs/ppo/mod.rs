@@ -8,8 +8,7 @@ use std::{path::PathBuf, sync::atomic::Ordering};
 
 use futures::FutureExt;
 use herd_checkpoint::Checkpoint;
-use herd_jobs::percent;
-use herd_proto::wire::ModelInfo;
+use herd_jobs::{ModelInfo, percent};
 use tokio::sync::{mpsc, watch};
 
 use self::{gate::Gate, league::League};

@@ -1,12 +1,10 @@
 //! The rollout job against one opponent.
 
-use herd_client::Caller;
-use herd_jobs::Terms;
-use herd_proto::{
-    Client, MAX_GAMES, content_hash, rpc, start_from, unpack_moves,
-    wire::{Item, JobKind, JobState, PlayedGame, Player, RolloutRequest, Submission},
+use herd_client::{Caller, Client};
+use herd_jobs::{
+    Annotations, BlobHash, Item, Job, JobKind, JobSpec, JobState, MAX_GAMES, PlayedGame, Player, Wait,
 };
-use herd_rules::{Board, Ending, Game, Rules, Side, Verdict};
+use herd_rules::{Ending, Game, Rules, Side};
 
 use crate::{
     ppo::{Settings, Trajectory},
@@ -29,7 +27,7 @@ pub struct RolloutJob {
     /// Items that have been dropped since the last fresh one.
     stale_in_a_row: u64,
     /// What was last said about why it waits.
-    told: String,
+    told: Option<Wait>,
     caller: Caller,
 }
 
@@ -40,7 +38,8 @@ pub struct Taken {
 
 /// Number 0 is the match for `best`, and the others are the opponents' rollouts.
 pub fn job_id(name: &str, number: usize) -> String {
-    let name = if name.len() <= LONGEST_NAME { name } else { &content_hash(name.as_bytes())[..16] };
+    let name =
+        if name.len() <= LONGEST_NAME { name } else { &format!("{:.16}", BlobHash::of(name.as_bytes())) };
     format!("ppo-{name}-{number}")
 }
 
@@ -62,7 +61,7 @@ impl RolloutJob {
             taken: 0,
             done: 0,
             stale_in_a_row: 0,
-            told: String::new(),
+            told: None,
             caller: caller.clone(),
         }
     }
@@ -76,16 +75,9 @@ impl RolloutJob {
         self.delete(client).await?;
         (self.taken, self.done) = (0, 0);
         let request = format!("rollouts of {} against {}", learner.spec, self.opponent.spec);
-        let players = vec![learner, self.opponent.clone()];
-        let terms = Terms {
-            kind: JobKind::Rollout,
-            games: MAX_GAMES,
-            max_plies: self.max_plies,
-            rules: self.rules,
-            ..Terms::default()
-        };
-        let spec = herd_jobs::seat(&terms.settle(&players), players);
-        rpc!(client, submit, Submission { id: self.id.clone(), spec: Some(spec), request }).await?;
+        let job = Job::Rollout { players: [learner, self.opponent.clone()] };
+        let spec = JobSpec { max_plies: self.max_plies, ..JobSpec::new(job, None, self.rules, MAX_GAMES) };
+        client.submit(&self.id, &spec, &request).await?;
         Ok(())
     }
 
@@ -101,35 +93,31 @@ impl RolloutJob {
         oldest_step: u64,
         gives_up: bool,
     ) -> Result<Option<Taken>> {
-        let request = RolloutRequest {
-            id: self.id.clone(),
-            allowed_items: self.taken.max(self.done) + room,
-            oldest_step,
-        };
-        let rollouts = match rpc!(client, take_rollouts, request).await {
+        let allowed_items = self.taken.max(self.done) + room;
+        let rollouts = match client.take_rollouts(&self.id, allowed_items, oldest_step).await {
             Err(cause) if cause.is_not_found() => return Ok(None),
             answer => answer?,
         };
-        let job = rollouts.job.unwrap_or_default();
-        match job.state() {
+        let job = rollouts.job;
+        match job.state {
             JobState::Paused | JobState::Done => return Ok(None),
             JobState::Cancelled => return Err(RunError::JobCancelled(self.id.clone())),
             JobState::Failed => {
-                return Err(RunError::JobFailed { id: self.id.clone(), message: job.message });
+                return Err(RunError::JobFailed { id: self.id.clone(), message: job.message() });
             }
-            JobState::Running if job.stuck && gives_up => {
-                return Err(herd_client::Error::Stuck(job.message).into());
+            JobState::Running if job.is_stuck() && gives_up => {
+                return Err(herd_client::Error::Stuck(job.message()).into());
             }
-            JobState::Running if !job.message.is_empty() && job.message != self.told && !gives_up => {
-                self.caller.note(format!("job {} is waiting: {}", self.id, job.message));
-                self.told = job.message;
+            JobState::Running if job.wait.is_some() && job.wait != self.told && !gives_up => {
+                self.caller.note(format!("job {} is waiting: {}", self.id, job.message()));
+                self.told = job.wait.clone();
             }
             JobState::Running => {}
         }
         self.taken += rollouts.items.len() as u64 + rollouts.stale_items;
         self.done = job.items_done;
         self.watch_staleness(rollouts.items.len(), rollouts.stale_items);
-        let game: Game = job.spec.unwrap_or_default().game.parse().map_err(herd_client::Error::Game)?;
+        let game = job.spec.game;
         // The learner has the first side in a pair's first game.
         let pair = |item: Item| {
             item.games
@@ -155,20 +143,19 @@ impl RolloutJob {
 }
 
 fn trajectory(game: Game, rules: Rules, played: PlayedGame, learner: Side) -> Result<Trajectory> {
-    let verdict = u8::try_from(played.verdict)
-        .ok()
-        .and_then(Verdict::from_byte)
-        .ok_or(RunError::BadRollout("has no verdict"))?;
-    let start: Board =
-        start_from(game, &played.fen).map_err(|_| RunError::BadRollout("has an unreadable FEN"))?;
+    let start = played.start(game).map_err(|_| RunError::BadRollout("has an unreadable FEN"))?;
+    let (log_probabilities, values) = match played.annotations {
+        Annotations::Choices { log_probabilities, values } => (log_probabilities, values),
+        _ => Default::default(),
+    };
     let trajectory = Trajectory {
         start,
-        moves: unpack_moves(&played.moves).collect(),
+        moves: played.moves,
         opening_plies: played.opening_plies as usize,
         learner,
-        outcome: (verdict.ending != Ending::MaxPlies).then_some(verdict.outcome),
-        values: played.values,
-        log_probabilities: Some(played.log_probabilities),
+        outcome: (played.verdict.ending != Ending::MaxPlies).then_some(played.verdict.outcome),
+        values,
+        log_probabilities: Some(log_probabilities),
     };
     if !trajectory.is_sound(rules) {
         return Err(RunError::BadRollout(

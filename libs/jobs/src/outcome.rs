@@ -1,6 +1,6 @@
 use herd_rules::{Side, Verdict};
 
-use crate::wire::PlayedGame;
+use crate::{PlayedGame, pack_moves};
 
 /// All that Redis keeps of a game: its verdict, a spare byte, its length and a digest, low bytes first.
 /// Bytes that are still zero mean that it has not been counted.
@@ -15,12 +15,16 @@ pub struct GameOutcome {
 impl GameOutcome {
     pub const BYTES: usize = 12;
 
+    /// `None` if the game is too long.
     pub fn of(game: &PlayedGame) -> Option<GameOutcome> {
         use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
         Some(GameOutcome {
-            verdict: Verdict::from_byte(game.verdict.try_into().ok()?)?,
-            plies: (game.moves.len() / 2).try_into().ok()?,
-            digest: xxh3_64_with_seed(&game.moves, xxh3_64(game.fen.as_bytes())),
+            verdict: game.verdict,
+            plies: game.moves.len().try_into().ok()?,
+            digest: xxh3_64_with_seed(
+                &pack_moves(&game.moves),
+                xxh3_64(game.fen.as_deref().unwrap_or_default().as_bytes()),
+            ),
         })
     }
 
