@@ -88,7 +88,8 @@ impl<'a> SequenceBuilder<'a> {
     /// `longest` is the most tokens in any row.
     pub fn new(encoding: &'a Encoding, longest: usize) -> SequenceBuilder<'a> {
         // Few lengths, because LibTorch prepares kernels for each shape that it meets.
-        let sequences = Sequences { length: longest.next_multiple_of(8), ..Sequences::default() };
+        let length = longest.next_multiple_of(8).min(encoding.context);
+        let sequences = Sequences { length, ..Sequences::default() };
         SequenceBuilder { encoding, sequences, legal: MoveList::new() }
     }
 

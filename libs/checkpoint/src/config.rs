@@ -36,6 +36,9 @@ pub struct Shape {
     pub heads: usize,
     /// Fewer than `heads` for grouped queries; as many when left out.
     pub kv_heads: Option<usize>,
+    /// `width / heads` when left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub head_width: Option<usize>,
     pub feed_forward_width: usize,
     /// The length of the context, in tokens.
     pub context: usize,
@@ -51,6 +54,16 @@ pub struct Shape {
     /// Whether the head is the embedding.
     #[serde(default)]
     pub tied: bool,
+    /// Only a model that has been widened for the kernels has any, so it is never stored.
+    #[serde(skip)]
+    pub padding: Padding,
+}
+
+/// How many of the stream's values, and of each head's, are zeros that norms and RoPE must leave out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Padding {
+    pub width: usize,
+    pub head_width: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -186,8 +199,15 @@ impl Config {
 }
 
 impl Shape {
+    pub const WIDEST_HEAD: usize = 256;
+
     pub fn head_width(&self) -> usize {
-        self.width / self.heads
+        self.head_width.unwrap_or(self.width / self.heads)
+    }
+
+    /// The width of one token's queries in one layer.
+    pub fn query_width(&self) -> usize {
+        self.heads * self.head_width()
     }
 
     pub fn kv_heads(&self) -> usize {
@@ -204,31 +224,25 @@ impl Shape {
             true => Ok(()),
             false => Err(ConfigError::Shape { field, value, rule }),
         };
-        for (field, size) in [
-            ("width", self.width),
-            ("feed_forward_width", self.feed_forward_width),
-            ("context", self.context),
-        ] {
-            require(
-                field,
-                size as f64,
-                size % 16 == 0 && (16..=32768).contains(&size),
-                "a multiple of 16 up to 32768",
-            )?;
+        let sizes = [("width", self.width), ("feed_forward_width", self.feed_forward_width)];
+        for (field, size) in sizes {
+            require(field, size as f64, (1..=32768).contains(&size), "from 1 to 32768")?;
         }
+        require("context", self.context as f64, (16..=32768).contains(&self.context), "from 16 to 32768")?;
         require("layers", self.layers as f64, (1..=256).contains(&self.layers), "from 1 to 256")?;
-        let splits = self.heads > 0
-            && self.width.is_multiple_of(self.heads)
-            && self.head_width().is_multiple_of(2)
-            && self.head_width() <= 128;
-        require("heads", self.heads as f64, splits, "such that width / heads is even and at most 128")?;
-        let groups = self.heads.is_multiple_of(self.kv_heads()) && self.kv_width().is_multiple_of(8);
-        require(
-            "kv_heads",
-            self.kv_heads() as f64,
-            groups,
-            "a divisor of heads, and together a multiple of 8 wide",
+        let heads = |holds, rule| require("heads", self.heads as f64, holds, rule);
+        heads((1..=self.width).contains(&self.heads), "from 1 to the width")?;
+        heads(self.head_width.is_some() || self.width.is_multiple_of(self.heads), "a divisor of the width")?;
+        heads(self.width.div_ceil(self.heads) <= Shape::WIDEST_HEAD, "at least width / 256")?;
+        let head_width = |holds, rule| require("head_width", self.head_width() as f64, holds, rule);
+        head_width((1..=Shape::WIDEST_HEAD).contains(&self.head_width()), "from 1 to 256")?;
+        head_width(self.query_width() <= 32768, "at most 32768 / heads")?;
+        head_width(
+            self.positions != Positions::Rope || self.head_width().is_multiple_of(2),
+            "even, for RoPE",
         )?;
+        let groups = self.heads.is_multiple_of(self.kv_heads());
+        require("kv_heads", self.kv_heads() as f64, groups, "a divisor of heads")?;
         for (field, value) in [("norm_epsilon", self.norm_epsilon), ("rope_theta", self.rope_theta)] {
             require(field, value.into(), value > 0.0 && value.is_finite(), "positive")?;
         }

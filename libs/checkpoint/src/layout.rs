@@ -118,7 +118,13 @@ impl<T> Weights<T> {
             let up_rows = if shape.feed_forward == FeedForward::Swiglu { 2 * inner } else { inner };
             blocks.push(Block {
                 attention_norm: part("attention_norm", Role::Norm, width, 1, shifts)?,
-                qkv: part("qkv", Role::Linear, width + 2 * shape.kv_width(), width, shape.biases)?,
+                qkv: part(
+                    "qkv",
+                    Role::Linear,
+                    shape.query_width() + 2 * shape.kv_width(),
+                    width,
+                    shape.biases,
+                )?,
                 qk_norms: match shape.qk_norm {
                     true => Some([
                         part("query_norm", Role::Norm, shape.head_width(), 1, false)?,
@@ -126,7 +132,13 @@ impl<T> Weights<T> {
                     ]),
                     false => None,
                 },
-                attention_out: part("attention_out", Role::Residual, width, width, shape.biases)?,
+                attention_out: part(
+                    "attention_out",
+                    Role::Residual,
+                    width,
+                    shape.query_width(),
+                    shape.biases,
+                )?,
                 feed_forward_norm: part("feed_forward_norm", Role::Norm, width, 1, shifts)?,
                 up: part("up", Role::Linear, up_rows, width, shape.biases)?,
                 down: part("down", Role::Residual, width, inner, shape.biases)?,

@@ -9,7 +9,8 @@ mod probe;
 mod source;
 
 pub use config::{
-    Config, ConfigError, FORMAT_VERSION, FeedForward, Norm, NormPlace, Origin, Positions, Precision, Shape,
+    Config, ConfigError, FORMAT_VERSION, FeedForward, Norm, NormPlace, Origin, Padding, Positions, Precision,
+    Shape,
 };
 pub use file::{Checkpoint, CheckpointError};
 pub use herd_encoding::{Family, Vocabulary};

@@ -1,4 +1,4 @@
-use crate::{ConfigError, Family, FeedForward, Norm, NormPlace, Positions, Shape};
+use crate::{ConfigError, Family, FeedForward, Norm, NormPlace, Padding, Positions, Shape};
 
 /// A named model. The trainer has a recipe for each.
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +19,7 @@ impl Shape {
             layers,
             heads,
             kv_heads: None,
+            head_width: None,
             feed_forward_width,
             context,
             norm: Norm::Rms,
@@ -30,6 +31,7 @@ impl Shape {
             qk_norm: false,
             biases: false,
             tied: false,
+            padding: Padding { width: 0, head_width: 0 },
         };
         match family {
             Family::Sighted => Shape { norm_epsilon: 1e-5, rope_theta: 1000.0, ..llama },

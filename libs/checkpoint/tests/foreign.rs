@@ -8,7 +8,7 @@ use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use support::{lightning_pickle, write_lightning};
 
 fn refusal(path: &Path) -> String {
-    Checkpoint::load(path).unwrap_err().to_string()
+    Checkpoint::load(path).map(drop).unwrap_err().to_string()
 }
 
 #[test]
@@ -26,7 +26,8 @@ fn llama(game: Game) -> Checkpoint {
     let shape = Shape {
         kv_heads: Some(2),
         tied: game == Game::Xiangqi,
-        ..Shape::of(Family::ChessLlama, [32, 2, 4, 48, 64])
+        head_width: (game == Game::Chess).then_some(6),
+        ..Shape::of(Family::ChessLlama, [32, 2, 4, 43, 70])
     };
     Checkpoint::initial(Config::new(game, Family::ChessLlama, shape).unwrap(), 1)
 }
@@ -140,9 +141,9 @@ fn what_herd_cannot_run_exactly_is_refused_by_name() {
         ),
         (
             "config.json",
-            "\"intermediate_size\": 48",
+            "\"intermediate_size\": 43",
             "\"intermediate_size\": 64",
-            "gate_proj.weight is [48, 32], not [64, 32]",
+            "gate_proj.weight is [43, 32], not [64, 32]",
         ),
         (
             "config.json",
@@ -173,7 +174,7 @@ fn a_lightning_file_is_read_as_data_and_its_calls_are_never_made() {
     );
     let checkpoint = Checkpoint::load(&path).unwrap();
     assert!(!trace.exists());
-    assert_eq!((checkpoint.config().shape.context, checkpoint.tensor("embedding.weight")[5]), (16, 20.0));
+    assert_eq!((checkpoint.config().shape.context, checkpoint.tensor("embedding.weight")[5]), (20, 20.0));
     assert_eq!(checkpoint.tensor("head.bias")[8..11], [8.0, 0.0, 1.0]);
 
     let whole = fs::read(&path).unwrap();

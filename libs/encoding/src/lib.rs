@@ -92,7 +92,8 @@ pub trait Encoder: Send {
 pub struct Encoding {
     pub family: Family,
     pub game: Game,
-    context: usize,
+    /// In tokens.
+    pub context: usize,
     outputs: usize,
     value_outputs: Option<Range<u16>>,
     move_ids: Option<MoveIds>,
@@ -152,7 +153,7 @@ impl Encoding {
     /// The first ply that the model sees when it moves at `ply`. A game that outgrows the context keeps its
     /// newer half, so the cache is refilled once every half context. It is always even.
     pub fn window_start(&self, ply: usize) -> usize {
-        let half = self.window() / 2;
+        let half = self.window() / 4 * 2;
         ply.checked_sub(self.window()).map_or(0, |beyond| (beyond / half + 1) * half)
     }
 

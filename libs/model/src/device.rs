@@ -59,6 +59,7 @@ impl Device {
 
 impl Backend for Device {
     fn load(&self, checkpoint: &Checkpoint, precision: Precision) -> Result<Box<dyn Loaded>, ModelError> {
+        let checkpoint = &*crate::padding::padded(checkpoint);
         match *self {
             Device::Cpu(instructions) => Ok(cpu::load(checkpoint, instructions, precision)),
             #[cfg(feature = "cuda")]

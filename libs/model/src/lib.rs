@@ -16,6 +16,7 @@ mod device;
 mod error;
 #[cfg(feature = "cpu")]
 mod forward;
+mod padding;
 mod pages;
 #[cfg(feature = "cpu")]
 mod probe;

@@ -60,7 +60,7 @@ const GPT_NAMES: &[(&str, &[&str])] = &[
 ];
 
 pub(super) fn llama_pieces(shape: &Shape, part: &Part) -> Vec<SourceLayer> {
-    let qkv_rows = [shape.width, shape.kv_width(), shape.kv_width()];
+    let qkv_rows = [shape.query_width(), shape.kv_width(), shape.kv_width()];
     sources_by_table(LLAMA_NAMES, part, part.name().ends_with("qkv").then_some(&qkv_rows))
 }
 
@@ -149,12 +149,9 @@ fn llama_shape(settings: &Value) -> Result<Shape, CheckpointError> {
         .as_u64()
         .map(|heads| heads as usize)
         .filter(|&heads| heads != shape.heads);
-    let usual = [
-        ("hidden_act", json!("silu")),
-        ("attention_bias", json!(false)),
-        ("mlp_bias", json!(false)),
-        ("head_dim", json!(shape.width.checked_div(shape.heads))),
-    ];
+    let head_width: Option<usize> = optional(settings, "head_dim", "a whole number")?;
+    shape.head_width = head_width.filter(|&given| given.checked_mul(shape.heads) != Some(shape.width));
+    let usual = [("hidden_act", json!("silu")), ("attention_bias", json!(false)), ("mlp_bias", json!(false))];
     if let Some((name, wanted)) =
         usual.iter().find(|(name, wanted)| ![&Value::Null, wanted].contains(&&settings[name]))
     {
@@ -163,15 +160,16 @@ fn llama_shape(settings: &Value) -> Result<Shape, CheckpointError> {
     Ok(shape)
 }
 
+fn optional<T: DeserializeOwned>(
+    settings: &Value,
+    name: &str,
+    wanted: &str,
+) -> Result<Option<T>, CheckpointError> {
+    serde_json::from_value(settings[name].clone()).map_err(|_| field_error(name, settings, wanted))
+}
+
 /// The settings that both families may give, or leave at their usual values.
 fn read_options(settings: &Value, shape: &mut Shape) -> Result<(), CheckpointError> {
-    fn optional<T: DeserializeOwned>(
-        settings: &Value,
-        name: &str,
-        wanted: &str,
-    ) -> Result<Option<T>, CheckpointError> {
-        serde_json::from_value(settings[name].clone()).map_err(|_| field_error(name, settings, wanted))
-    }
     let rope = &settings["rope_parameters"];
     optional::<()>(settings, "rope_scaling", "null")?;
     if optional::<String>(rope, "rope_type", "text")?.is_some_and(|kind| kind != "default") {

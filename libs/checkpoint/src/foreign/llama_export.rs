@@ -13,11 +13,18 @@ use crate::{Checkpoint, Config, Family, Role, Shape};
 pub(crate) fn files(checkpoint: &Checkpoint) -> Option<Vec<(&'static str, Vec<u8>)>> {
     let (config, shape) = (checkpoint.config(), checkpoint.config().shape);
     let sizes = [shape.width, shape.layers, shape.heads, shape.feed_forward_width, shape.context];
-    let Shape { kv_heads, norm_epsilon, rope_theta, tied, .. } = shape;
+    let Shape { kv_heads, head_width, norm_epsilon, rope_theta, tied, .. } = shape;
     if (config.family, shape)
         != (
             Family::ChessLlama,
-            Shape { kv_heads, norm_epsilon, rope_theta, tied, ..Shape::of(Family::ChessLlama, sizes) },
+            Shape {
+                kv_heads,
+                head_width,
+                norm_epsilon,
+                rope_theta,
+                tied,
+                ..Shape::of(Family::ChessLlama, sizes)
+            },
         )
     {
         return None;

@@ -31,8 +31,8 @@ fn size(settings: &Value, name: &str) -> Result<usize, CheckpointError> {
         .ok_or_else(|| field_error(name, settings, "a whole number"))
 }
 
-/// Width, layers, heads, feed-forward width and context, under these names. A context is cut to whole pages.
+/// Width, layers, heads, feed-forward width and context, under these names.
 fn sizes(settings: &Value, names: [&str; 5]) -> Result<[usize; 5], CheckpointError> {
     let [width, layers, heads, inner, context] = names.map(|name| size(settings, name));
-    Ok([width?, layers?, heads?, inner?, context?.min(32_768) / 16 * 16])
+    Ok([width?, layers?, heads?, inner?, context?.min(32_768)])
 }

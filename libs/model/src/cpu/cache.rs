@@ -16,7 +16,7 @@ use super::{
 use crate::batch::{Batch, PAGE};
 
 const _: () = assert!(PAGE == LANES);
-pub(super) const MAX_HEAD_WIDTH: usize = 128;
+pub(super) const MAX_HEAD_WIDTH: usize = Shape::WIDEST_HEAD;
 
 pub(super) struct Cache<E> {
     shape: Shape,

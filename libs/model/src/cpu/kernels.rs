@@ -200,7 +200,8 @@ impl<S: Simd, P: Simd> Kernels for CpuKernels<'_, S, P> {
                     row = &mut self.workspace.scratch;
                 }
                 if let Some(CpuPart { values, bias, .. }) = norm {
-                    rows::normalise(row, shape.norm, shape.norm_epsilon, values.view(), bias.as_deref());
+                    let unpadded = &mut row[..shape.width - shape.padding.width];
+                    rows::normalise(unpadded, shape.norm, shape.norm_epsilon, values.view(), bias.as_deref());
                 }
                 rows::narrow(operand, row);
             }

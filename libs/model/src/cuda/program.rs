@@ -116,6 +116,7 @@ fn source(config: &Config, precision: Precision) -> String {
         ("PAGE", PAGE),
         ("BF16", (precision == Precision::Bf16).into()),
         ("WIDTH", shape.width),
+        ("UNPADDED_WIDTH", shape.width - shape.padding.width),
         ("INNER_WIDTH", shape.feed_forward_width),
         ("CACHE_LAYERS", shape.layers),
         ("HEADS", shape.heads),

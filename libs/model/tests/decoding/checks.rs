@@ -5,7 +5,7 @@ use herd_model::{Answer, Device, Model, ModelError, Question, Session};
 use herd_rules::{Board, Game, Move, Referee};
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 
-use crate::reference::{CONTEXT, Rng, configs, error, lively, onward, reference};
+use crate::reference::{CONTEXT, Rng, configs, error, lively, odd_config, onward, reference};
 
 struct Asked {
     moves: Vec<Move>,
@@ -108,6 +108,24 @@ pub fn cached_batches_match_the_reference(devices: &[Device]) {
                 );
                 assert!(error < tolerance, "{shape:?} on {device:?} in {precision}: {error}");
                 assert!(pages <= windows * 5 * CONTEXT / 16, "pages are not reused: {pages}");
+            }
+        }
+    }
+}
+
+pub fn odd_shapes_match_the_reference(device: Device, shapes_a_family: usize) {
+    let rng = &mut Rng::seed_from_u64(14);
+    for family in
+        [Family::Sighted, Family::Board, Family::Elephantformer, Family::ChessLlama, Family::Chessgpt]
+    {
+        for _ in 0..shapes_a_family {
+            let checkpoint = lively(odd_config(family, rng), rng);
+            let scripts = [script(&checkpoint, if family == Family::Board { 4 } else { 70 }, rng)];
+            for (precision, tolerance) in [(Precision::F32, 1e-5), (Precision::Bf16, 6e-2)] {
+                let (error, _) =
+                    worst_error(&Model::load(&checkpoint, device, precision).unwrap(), &scripts, rng);
+                println!("{family} in {precision}: {error:.1e}");
+                assert!(error < tolerance, "{:?} in {precision}: {error}", checkpoint.config().shape);
             }
         }
     }

@@ -15,6 +15,11 @@ fn cached_batches_give_the_probabilities_of_a_full_forward_pass() {
 }
 
 #[test]
+fn a_model_of_any_shape_gives_the_probabilities_of_a_full_forward_pass() {
+    checks::odd_shapes_match_the_reference(Device::cpu(), 12);
+}
+
+#[test]
 fn forks_share_a_prefix_and_give_the_probabilities_of_a_full_forward_pass() {
     checks::forks_match_the_reference(Device::cpu());
 }

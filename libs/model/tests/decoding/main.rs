@@ -15,6 +15,7 @@ fn gpu() -> herd_model::Device {
 #[ignore = "needs a GPU: see `make gpu-check`"]
 fn on_a_real_gpu_every_family_gives_the_probabilities_of_a_full_forward_pass() {
     checks::cached_batches_match_the_reference(&[gpu()]);
+    checks::odd_shapes_match_the_reference(gpu(), 4);
     checks::forks_match_the_reference(gpu());
 }
 

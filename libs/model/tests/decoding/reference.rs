@@ -1,6 +1,6 @@
 //! Small models of every family, and what LibTorch's plain forward pass makes of them.
 
-use herd_checkpoint::{Checkpoint, Config, Family, Norm, Precision, Shape};
+use herd_checkpoint::{Checkpoint, Config, Family, Norm, Positions, Precision, Shape};
 use herd_model::{Answer, Sequences, softmax};
 use herd_rules::{Game, Position, Referee};
 use herd_trainer::Decoder;
@@ -39,6 +39,22 @@ pub fn configs() -> [Config; 9] {
     .map(|(game, family, shape)| Config::new(game, family, shape).unwrap())
 }
 
+/// A shape that no kernel was written for.
+pub fn odd_config(family: Family, rng: &mut Rng) -> Config {
+    let kv_heads = rng.random_range(1..=3);
+    let heads = kv_heads * rng.random_range(1..=3);
+    let usual = Shape::of(family, [0, 2, heads, rng.random_range(5..110), rng.random_range(17..60)]);
+    let rotates = usual.positions == Positions::Rope;
+    let head_width = rng.random_range(2..if heads == 1 { 128 } else { 14 }) * if rotates { 2 } else { 1 };
+    let shape = match rng.random_bool(0.3) {
+        true => Shape { width: rng.random_range(9..70), head_width: Some(head_width), ..usual },
+        false => Shape { width: heads * head_width, ..usual },
+    };
+    let is_chess = family != Family::Elephantformer && rng.random();
+    let game = if is_chess { Game::Chess } else { Game::Xiangqi };
+    Config::new(game, family, Shape { kv_heads: Some(kv_heads), ..shape }).unwrap()
+}
+
 /// Weights large enough that every one of them, and every cached token, shows in the output.
 pub fn lively(config: Config, rng: &mut Rng) -> Checkpoint {
     let calm = Checkpoint::initial(config, 1).with_value_head();
@@ -52,10 +68,10 @@ pub fn lively(config: Config, rng: &mut Rng) -> Checkpoint {
 pub fn reference(checkpoint: &Checkpoint, game: &Referee, horizon: usize) -> Vec<f64> {
     tch::set_num_threads(1);
     let (ply, config) = (game.moves().len(), checkpoint.config());
-    let (window, mut first) =
-        (if config.family == Family::Elephantformer { CONTEXT / 4 } else { CONTEXT }, 0);
+    let window = config.shape.context / if config.family == Family::Elephantformer { 4 } else { 1 };
+    let mut first = 0;
     while ply.max(horizon) - first >= window {
-        first += window / 2;
+        first += window / 4 * 2;
     }
     let mut input = Sequences::default();
     let mut encoder = config.encoding().encoder(game.start().clone(), game.board().side_to_move());

@@ -48,6 +48,11 @@ fn every_family_gives_the_probabilities_of_a_full_forward_pass() {
 }
 
 #[test]
+fn a_model_of_any_shape_gives_the_probabilities_of_a_full_forward_pass() {
+    with_simulated_gpu(&[], || checks::odd_shapes_match_the_reference(gpu(), 1));
+}
+
+#[test]
 fn forks_give_the_probabilities_of_a_full_forward_pass() {
     with_simulated_gpu(&[], || checks::forks_match_the_reference(gpu()));
 }

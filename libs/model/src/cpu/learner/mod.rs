@@ -22,7 +22,7 @@ use super::{
     element::Bf16,
     simd::{LANES, Plain, Simd},
 };
-use crate::Sequences;
+use crate::{Sequences, padding::needs_padding};
 
 /// The target probabilities, as a sparse matrix with a row for each wanted token.
 #[derive(Default)]
@@ -140,9 +140,11 @@ fn passes<S: Simd, F: Simd<Element = f32>>(config: &Config, products: S, floats:
 }
 
 impl dyn Learner {
-    /// A model is supported if its attention heads are whole cache lines wide.
-    pub fn supports(config: &Config) -> bool {
-        config.shape.head_width().is_multiple_of(LANES)
+    /// A model is supported if all its sizes, its attention heads' too, are whole cache lines.
+    pub fn supports(Config { shape, .. }: &Config) -> bool {
+        shape.head_width().is_multiple_of(LANES)
+            && shape.context.is_multiple_of(LANES)
+            && !needs_padding(shape)
     }
 
     /// The configuration must be supported.

@@ -39,15 +39,16 @@ KERNEL normalise(const Input* input, u64 only_answers, float* stream, Element* o
       const Chunk<float, 4> values = biased(column);
       for (int i = 0; i < 4; i++) mean += values.at[i];
     }
-    mean = sum_over<32>(mean) / WIDTH;
+    mean = sum_over<32>(mean) / UNPADDED_WIDTH;
   }
   float squares = 0.f;
 #pragma unroll 4
   for (u32 column = first; column < WIDTH; column += 128) {
     const Chunk<float, 4> values = biased(column);
-    for (int i = 0; i < 4; i++) squares += (values.at[i] - mean) * (values.at[i] - mean);
+    for (int i = 0; i < 4; i++)
+      if (UNPADDED_WIDTH == WIDTH || column + i < UNPADDED_WIDTH) squares += (values.at[i] - mean) * (values.at[i] - mean);
   }
-  const float scale = rsqrtf(sum_over<32>(squares) / WIDTH + EPSILON);
+  const float scale = rsqrtf(sum_over<32>(squares) / UNPADDED_WIDTH + EPSILON);
 
 #pragma unroll 4
   for (u32 column = first; column < WIDTH; column += 128) {
