@@ -6,11 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use herd_proto::{
-    CHUNK_BYTES,
-    wire::{Item, Items, JobSpec, Lease, PlayedGame},
-};
-use prost::Message;
+use herd_jobs::{Item, Items, JobSpec, Lease, ModelHash, PlayedGame};
+use herd_proto::{CHUNK_BYTES, Message};
 
 use crate::{
     plan::Plan,
@@ -63,7 +60,7 @@ pub(crate) struct JobState {
     /// The players whose next checkpoint is being loaded.
     pub reloading: BTreeSet<usize>,
     /// The hash that last failed to load, and when.
-    pub failed_reload: Option<(String, Instant)>,
+    pub failed_reload: Option<(ModelHash, Instant)>,
     pub rate: Rate,
     pub committing: bool,
     /// When it last had a lease, or became able to ask for one.
@@ -71,7 +68,8 @@ pub(crate) struct JobState {
     leases: HashMap<u64, LeaseProgress>,
     /// By lease and item, the game of a pair that ended first.
     halves: HashMap<(u64, u64), PlayedGame>,
-    finished: Vec<Item>,
+    /// Each with its size in bytes.
+    finished: Vec<(Item, usize)>,
     finished_bytes: usize,
     last_commit: Instant,
 }
@@ -101,8 +99,8 @@ impl JobState {
         self.leases.keys().copied()
     }
 
-    pub fn accept(&mut self, lease: &Lease, attempt: u64) {
-        let held = Arc::new(HeldLease { id: lease.id, attempt, revoked: Arc::default() });
+    pub fn accept(&mut self, lease: &Lease) {
+        let held = Arc::new(HeldLease { id: lease.id, attempt: lease.job.attempt, revoked: Arc::default() });
         let games =
             lease.first_item * self.spec.games_per_item()..lease.end_item * self.spec.games_per_item();
         locked(&self.backlog.games).extend(games.map(|number| Assignment {
@@ -148,8 +146,9 @@ impl JobState {
             Some(other) => vec![other, played],
         };
         let item = Item { index, lease, games };
-        self.finished_bytes += item.encoded_len();
-        self.finished.push(item);
+        let bytes = item.encode().len();
+        self.finished_bytes += bytes;
+        self.finished.push((item, bytes));
     }
 
     /// How many items to ask for now.
@@ -176,14 +175,18 @@ impl JobState {
         }
         let (mut count, mut bytes) = (0, 0);
         while count < self.finished.len() && bytes < CHUNK_BYTES {
-            bytes += self.finished[count].encoded_len();
+            bytes += self.finished[count].1;
             count += 1;
         }
         (self.committing, self.last_commit, self.finished_bytes) =
             (true, Instant::now(), self.finished_bytes - bytes);
         let versions = self.plan.iter().flat_map(|plan| plan.versions()).flatten();
         let precisions = versions.map(|version| version.model.precision().to_string()).collect();
-        Some(Items { job: self.id.clone(), items: self.finished.drain(..count).collect(), precisions })
+        Some(Items {
+            job: self.id.clone(),
+            items: self.finished.drain(..count).map(|(item, _)| item).collect(),
+            precisions,
+        })
     }
 
     /// `leases` has the lease of each item that was committed.

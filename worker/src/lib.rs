@@ -14,8 +14,10 @@ mod model_cache;
 mod move_service;
 mod plan;
 mod queues;
+#[cfg(test)]
+mod tests;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 pub use herd_arena::LoadedModel;
 use herd_arena::engine::EngineConfig;
@@ -52,5 +54,7 @@ pub async fn run(
     settings: Settings,
     shutdown: CancellationToken,
 ) -> Result<(), WorkerError> {
-    coordinator::Coordinator::start(client, settings)?.run(shutdown).await
+    coordinator::Coordinator::start(Arc::new(client.with_patience(Duration::MAX)), settings)?
+        .run(shutdown)
+        .await
 }

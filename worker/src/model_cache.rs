@@ -8,9 +8,9 @@ use std::{
 
 use herd_arena::LoadedModel;
 use herd_checkpoint::Precision;
-use herd_proto::{Client, wire::ModelInfo};
+use herd_jobs::{ModelHash, ModelInfo};
 
-use crate::{host::ModelHost, queues::locked};
+use crate::{host::ModelHost, link::Link, queues::locked};
 
 /// A checkpoint that is ready to play.
 #[derive(Clone)]
@@ -21,42 +21,39 @@ pub(crate) struct Version {
 
 /// Locked while its checkpoint is being fetched, so that a second job waits for it and no other job does.
 type Slot = Arc<tokio::sync::Mutex<Option<Weak<dyn LoadedModel>>>>;
-type Loaded = HashMap<(String, Option<Precision>), Slot>;
+type Loaded = HashMap<(ModelHash, Option<Precision>), Slot>;
 
 #[derive(Clone)]
 pub(crate) struct ModelCache {
-    pub client: Client,
+    pub link: Arc<dyn Link>,
     pub host: Arc<dyn ModelHost>,
     loaded: Arc<Mutex<Loaded>>,
 }
 
 impl ModelCache {
-    pub fn new(client: Client, host: Arc<dyn ModelHost>) -> ModelCache {
-        ModelCache { client, host, loaded: Arc::default() }
+    pub fn new(link: Arc<dyn Link>, host: Arc<dyn ModelHost>) -> ModelCache {
+        ModelCache { link, host, loaded: Arc::default() }
     }
 
-    fn slot(&self, hash: &str, precision: Option<Precision>) -> Slot {
+    fn slot(&self, hash: ModelHash, precision: Option<Precision>) -> Slot {
         let mut loaded = locked(&self.loaded);
         let is_empty =
             |slot: &Slot| slot.try_lock().is_ok_and(|model| model.as_ref().and_then(Weak::upgrade).is_none());
         loaded.retain(|_, slot| Arc::strong_count(slot) > 1 || !is_empty(slot));
-        loaded.entry((hash.to_owned(), precision)).or_default().clone()
+        loaded.entry((hash, precision)).or_default().clone()
     }
 
     pub async fn load(&self, info: ModelInfo, precision: Option<Precision>) -> Result<Version, String> {
         let host = self.host.clone();
         let failed = |cause: String| format!("the model {} could not be loaded: {cause}", info.label());
-        let slot = self.slot(&info.hash, precision);
+        let slot = self.slot(info.hash, precision);
         let mut slot = slot.lock().await;
         let model = match slot.as_ref().and_then(Weak::upgrade) {
             Some(model) => model,
             None => {
                 let started = Instant::now();
-                let bundle = self
-                    .client
-                    .download(info.hash.parse().map_err(|cause| format!("{cause}"))?)
-                    .await
-                    .map_err(|cause| failed(cause.to_string()))?;
+                let bundle =
+                    self.link.download(info.hash).await.map_err(|cause| failed(cause.to_string()))?;
                 let loading = tokio::task::spawn_blocking(move || host.load(&bundle, precision));
                 let model = loading.await.map_err(|cause| failed(cause.to_string()))?.map_err(failed)?;
                 tracing::info!("loaded {} in {:.2} s", info.label(), started.elapsed().as_secs_f64());

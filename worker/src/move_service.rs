@@ -13,11 +13,8 @@ use std::{
 use herd_arena::{
     LoadedModel, ModelSpec, Pace, PlayerSpec, SingleMove, Stream, catch_panic, engine::Engines, stream,
 };
-use herd_proto::{
-    rpc, start_from, unpack_moves,
-    wire::{Answer, Candidate, ModelInfo, Question},
-};
-use herd_rules::{Move, Position, Referee, Rules};
+use herd_jobs::{Answer, Candidate, ModelInfo, Opinion, Question};
+use herd_rules::{Position, Referee, Rules};
 use tokio::sync::Semaphore;
 
 use crate::{
@@ -25,7 +22,7 @@ use crate::{
     queues::locked,
 };
 
-const DEADLINE: Duration = Duration::from_secs(30);
+pub(crate) const DEADLINE: Duration = Duration::from_secs(30);
 const AT_ONCE: usize = 4;
 /// How many of the models last asked stay loaded.
 const RECENT_MODELS: usize = 4;
@@ -69,23 +66,19 @@ impl MoveService {
     pub async fn reply_to(&self, question: Question) {
         let id = question.id;
         let late = |_| Err(format!("no move was found within {} seconds", DEADLINE.as_secs()));
-        let answer = tokio::time::timeout(DEADLINE, self.answer(question)).await.unwrap_or_else(late);
-        let answer =
-            Answer { id, ..answer.unwrap_or_else(|failure| Answer { failure, ..Answer::default() }) };
-        let client = self.model_cache.client.with_patience(DEADLINE);
-        if let Err(cause) = rpc!(client, reply, answer).await {
+        let opinion = tokio::time::timeout(DEADLINE, self.answer(question)).await.unwrap_or_else(late);
+        if let Err(cause) = self.model_cache.link.reply(Answer { id, opinion }).await {
             tracing::warn!("an answer was not delivered: {cause}");
         }
     }
 
-    async fn answer(&self, question: Question) -> Result<Answer, String> {
-        let game = position(&question)?;
-        let player = question.player.unwrap_or_default();
-        let spec: PlayerSpec = player.spec.parse().map_err(|cause| format!("{cause}"))?;
+    async fn answer(&self, question: Question) -> Result<Opinion, String> {
+        let game = catch_panic(|| position(&question)).map_err(|panic| panic.cause)??;
+        let spec = question.player.spec;
         let model = match &spec {
-            PlayerSpec::Model(spec) => {
-                Some(self.fetch(player.model.ok_or("the question names no checkpoint")?, spec).await?)
-            }
+            PlayerSpec::Model(spec) => Some(
+                self.fetch(question.player.model.ok_or("the question names no checkpoint")?, spec).await?,
+            ),
             _ => None,
         };
         let (table, _thread) = match spec.player().pace() {
@@ -110,16 +103,10 @@ impl MoveService {
             catch_panic(|| request.find(&mut rng))?
         });
         let found = finding.await.map_err(|cause| cause.to_string())?.map_err(|failure| failure.cause)?;
-        let candidate =
-            |(legal, probability): (Move, f32)| Candidate { r#move: legal.bits().into(), probability };
-        Ok(Answer {
-            r#move: found.chosen.bits().into(),
-            candidates: found.candidates.into_iter().map(candidate).collect(),
-            chances: found
-                .chances
-                .map_or(Vec::new(), |chances| vec![chances.loss, chances.draw, chances.win]),
-            ..Answer::default()
-        })
+        let candidates =
+            found.candidates.into_iter().map(|(legal, probability)| Candidate { legal, probability });
+        let chances = found.chances.map(|chances| [chances.loss, chances.draw, chances.win]);
+        Ok(Opinion { chosen: found.chosen, candidates: candidates.collect(), chances })
     }
 
     async fn fetch(&self, info: ModelInfo, spec: &ModelSpec) -> Result<Arc<dyn LoadedModel>, String> {
@@ -134,12 +121,9 @@ impl MoveService {
 
 /// As in a recorded game, play may have gone on past a repetition.
 fn position(question: &Question) -> Result<Referee, String> {
-    let opening = question.position.clone().unwrap_or_default();
-    let game = question.game.parse().map_err(|cause| format!("{cause}"))?;
-    let mut referee = Referee::new(start_from(game, &opening.fen).map_err(|cause| cause.to_string())?);
-    unpack_moves(&opening.moves)
-        .try_for_each(|next| referee.play(next))
-        .map_err(|cause| cause.to_string())?;
+    let Question { game, ref position, .. } = *question;
+    let mut referee = Referee::new(position.start(game).map_err(|cause| cause.to_string())?);
+    position.moves.iter().try_for_each(|&next| referee.play(next)).map_err(|cause| cause.to_string())?;
     if referee.legal_moves().is_empty() {
         let ending = referee.board().verdict_without_moves().ending;
         return Err(format!("there is no move to make: the game has ended in {ending}"));

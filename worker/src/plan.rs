@@ -1,4 +1,4 @@
-//! A job with everything fetched and parsed that its games need.
+//! A job with everything fetched that its games need, and how each of them is set up and reported.
 
 use std::{collections::BTreeMap, sync::RwLock};
 
@@ -7,12 +7,12 @@ use herd_arena::{
     engine::{Line, Table},
     level_opening, stream,
 };
-use herd_proto::{
-    pack_moves, start_fen, start_from, unpack_moves,
-    wire::{Book, JobKind, JobSpec, Label, ModelInfo, Opening, PlayedGame},
+use herd_jobs::{
+    Annotations, Book, FollowedModel, Job, JobKind, JobSpec, Label, ModelInfo, ModelRef, Opening, Openings,
+    PlayedGame, start_fen,
 };
-use herd_rules::{Board, Game, Move, Referee, Rules};
-use prost::Message;
+use herd_proto::Message;
+use herd_rules::{Board, Move, Referee, Rules};
 
 use crate::{
     model_cache::{ModelCache, Version},
@@ -21,13 +21,12 @@ use crate::{
 
 pub(crate) struct Plan {
     pub spec: JobSpec,
-    pub players: Vec<PlayerSpec>,
+    players: Vec<PlayerSpec>,
     /// That of its slowest player.
     pub pace: Pace,
     rules: Rules,
     /// What each player that is a model starts its next game with.
     versions: RwLock<Vec<Option<Version>>>,
-    game: Game,
     book: Book,
 }
 
@@ -39,27 +38,27 @@ impl Plan {
     /// `tags` says where the tags that the job follows stand now.
     pub async fn prepare(
         spec: JobSpec,
-        tags: BTreeMap<String, ModelInfo>,
+        tags: BTreeMap<ModelRef, ModelInfo>,
         model_cache: ModelCache,
     ) -> Result<Plan, String> {
-        let mut players = spec.player_specs().map_err(|cause| cause.to_string())?;
+        let mut players = Vec::from_iter(spec.players().iter().map(|player| player.spec.clone()));
         if let [_, PlayerSpec::Engine(engine)] = &mut players[..] {
-            engine.is_ladder_rung = spec.is_ladder_rung;
+            engine.is_ladder_rung = spec.is_ladder_rung();
         }
         match (spec.kind(), &players[..]) {
             (JobKind::Rollout, [PlayerSpec::Model(model), _]) if model.search.is_none() => {}
             (JobKind::Rollout, _) => {
                 return Err("a rollout's first player is a model that does not search".into());
             }
-            (JobKind::Label, [PlayerSpec::Engine(_)]) if spec.book.is_some() => {}
+            (JobKind::Label, [PlayerSpec::Engine(_)]) if spec.book().is_some() => {}
             (JobKind::Label, _) => return Err("a label job needs one engine, and a book".into()),
             (JobKind::Match | JobKind::SelfPlay, _) => {}
         }
         let mut versions = Vec::new();
-        for (player, parsed) in spec.players.iter().zip(&players) {
+        for player in spec.players() {
             let newest =
                 player.followed().and_then(|reference| tags.get(&reference)).or(player.model.as_ref());
-            versions.push(match (parsed, newest) {
+            versions.push(match (&player.spec, newest) {
                 (PlayerSpec::Model(model), Some(info)) => {
                     let version = model_cache.load(info.clone(), model.precision).await?;
                     if player.follows_tag {
@@ -71,20 +70,15 @@ impl Plan {
             });
         }
         let mut book = Book::default();
-        if let Some(choice) = &spec.book {
-            let bytes = model_cache
-                .client
-                .download(choice.hash.parse().map_err(|cause| format!("{cause}"))?)
-                .await
-                .map_err(|cause| format!("the book: {cause}"))?;
-            let decoded =
-                Book::decode(bytes.as_slice()).ok().filter(|book| book.openings.len() as u64 == choice.size);
+        if let Some(choice) = spec.book() {
+            let bytes =
+                model_cache.link.download(choice.hash).await.map_err(|cause| format!("the book: {cause}"))?;
+            let decoded = Book::decode(&bytes).ok().filter(|book| book.openings.len() as u64 == choice.size);
             book = decoded.ok_or("the book is not what the job says")?;
         }
-        let game = spec.game.parse().map_err(|cause| format!("{cause}"))?;
-        let rules = Rules::of_referee(game, &spec.referee).map_err(|cause| cause.to_string())?;
+        let rules = spec.rules().map_err(|cause| cause.to_string())?;
         let pace = players.iter().map(|spec| spec.player().pace()).max().unwrap_or(Pace::Instant);
-        Ok(Plan { spec, players, pace, rules, versions: RwLock::new(versions), game, book })
+        Ok(Plan { spec, players, pace, rules, versions: RwLock::new(versions), book })
     }
 
     pub fn versions(&self) -> Vec<Option<Version>> {
@@ -114,14 +108,14 @@ impl Plan {
         let referee = Referee::new(start).with_rules(self.rules);
         let mut setup = GameSetup::new(spec.seed, assignment.number, referee, seats, spec.max_plies as usize);
         setup.id = id;
-        setup.adjudication = spec.adjudication_rules();
+        setup.adjudication = spec.adjudication;
         setup.keeps_choices = spec.kind() == JobKind::Rollout;
         setup.table = table;
         setup.abandoned = assignment.lease.revoked.clone();
-        if let (JobKind::Label, [PlayerSpec::Engine(engine)]) = (spec.kind(), &self.players[..]) {
+        if let (Job::Label { moves, .. }, [PlayerSpec::Engine(engine)]) = (&spec.job, &self.players[..]) {
             play_from_book(&mut setup.referee.clone(), &opening)?;
             setup.plies = Plies::Exactly(opening.len());
-            let most_lines = spec.label_moves.max(1) as usize;
+            let most_lines = (*moves).max(1) as usize;
             let labeller = Labeller { engine: engine.clone(), recorded: opening, most_lines };
             setup.seats = vec![Seat::new(Box::new(labeller), None)];
         } else {
@@ -138,27 +132,33 @@ impl Plan {
         opening_plies: usize,
         versions: &[Option<Version>],
     ) -> Result<PlayedGame, Failure> {
-        let followed = self.spec.players.iter().zip(versions).find(|(player, _)| player.follows_tag);
+        let followed = self.spec.players().iter().zip(versions).find(|(player, _)| player.follows_tag);
         let model = followed.and_then(|(_, version)| Some(&version.as_ref()?.info));
         let labelled = self.book_entry(number).filter(|_| self.spec.kind() == JobKind::Label);
-        let values: Option<Vec<f32>> = notes.choices.iter().map(|choice| choice.value).collect();
         let label = |lines: &Vec<Line>| Label {
-            moves: pack_moves(&lines.iter().map(|line| line.first).collect::<Vec<_>>()),
+            moves: lines.iter().map(|line| line.first).collect(),
             scores: lines.iter().map(|line| line.score).collect(),
+        };
+        let annotations = match self.spec.kind() {
+            JobKind::Match | JobKind::SelfPlay => Annotations::None,
+            JobKind::Rollout => {
+                let values: Option<Vec<f32>> = notes.choices.iter().map(|choice| choice.value).collect();
+                Annotations::Choices {
+                    log_probabilities: notes.choices.iter().map(|choice| choice.log_probability).collect(),
+                    values: values
+                        .ok_or_else(|| Failure::permanent("a rollout's first player needs a value head"))?,
+                }
+            }
+            JobKind::Label => Annotations::Labels(notes.labels.iter().map(label).collect()),
         };
         Ok(PlayedGame {
             fen: labelled.map_or_else(|| start_fen(referee.start()), |entry| entry.fen.clone()),
-            moves: pack_moves(referee.moves()),
+            moves: referee.moves().to_vec(),
             opening_plies: opening_plies as u32,
-            notes: None,
-            verdict: verdict.to_byte().into(),
-            model_hash: model.map(|model| model.hash.clone()).unwrap_or_default(),
-            model_step: model.map_or(0, |model| model.step),
-            illegal_move: notes.illegal_move.unwrap_or_default(),
-            log_probabilities: notes.choices.iter().map(|choice| choice.log_probability).collect(),
-            values: values
-                .ok_or_else(|| Failure::permanent("a rollout's first player needs a value head"))?,
-            labels: notes.labels.iter().map(label).collect(),
+            verdict,
+            followed: model.map(|model| FollowedModel { hash: model.hash, step: model.step }),
+            illegal_move: notes.illegal_move,
+            annotations,
         })
     }
 
@@ -168,12 +168,12 @@ impl Plan {
 
     /// It follows from the job and the item alone.
     fn opening(&self, item: u64) -> Result<(Board, Vec<Move>), String> {
+        let game = self.spec.game;
         if let Some(opening) = self.book_entry(item) {
-            let start = start_from(self.game, &opening.fen).map_err(|cause| cause.to_string())?;
-            return Ok((start, unpack_moves(&opening.moves).collect()));
+            return Ok((opening.start(game).map_err(|cause| cause.to_string())?, opening.moves.clone()));
         }
-        let made_up = || level_opening(self.game, &mut stream(self.spec.seed, Stream::Opening(item)));
-        Ok((Board::start(self.game), self.spec.level_openings.then(made_up).unwrap_or_default()))
+        let made_up = || level_opening(game, &mut stream(self.spec.seed, Stream::Opening(item)));
+        Ok((Board::start(game), (self.spec.openings == Openings::Level).then(made_up).unwrap_or_default()))
     }
 }
 

@@ -10,7 +10,7 @@ use std::{
 };
 
 use herd_arena::{Failure, LoopSettings, Pace, engine::Engines};
-use herd_proto::wire::PlayedGame;
+use herd_jobs::PlayedGame;
 use tokio::sync::Notify;
 
 use crate::plan::Plan;

@@ -10,10 +10,7 @@ use std::{
 };
 
 use herd_arena::{Inbox, LoopSettings, engine::Engines};
-use herd_proto::{
-    Client, VERSION,
-    wire::{EngineOffer, Lease, ModelInfo, Orders, Poll, Question, Worker},
-};
+use herd_jobs::{EngineOffer, Lease, ModelInfo, ModelRef, Orders, Poll, Question, VERSION, Worker};
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
@@ -21,7 +18,7 @@ use crate::{
     Settings, WorkerError,
     game_thread::{GameThread, spawner},
     job_state::{JobState, Rate},
-    link::{self, LinkEvent},
+    link::{self, Link, LinkEvent},
     model_cache::ModelCache,
     move_service::MoveService,
     plan::Plan,
@@ -49,7 +46,7 @@ pub(crate) struct Coordinator {
     move_service: Arc<MoveService>,
     most_models: usize,
     /// Where the tags that its jobs follow stood at the last poll.
-    tags: BTreeMap<String, ModelInfo>,
+    tags: BTreeMap<ModelRef, ModelInfo>,
     jobs: HashMap<u64, JobState>,
     tasks: JoinSet<Event>,
     rate: Rate,
@@ -61,7 +58,7 @@ pub(crate) struct Coordinator {
 }
 
 impl Coordinator {
-    pub fn start(client: &Client, settings: Settings) -> Result<Coordinator, WorkerError> {
+    pub fn start(link: Arc<dyn Link>, settings: Settings) -> Result<Coordinator, WorkerError> {
         let Settings { threads, models, most_models, engines, engine_pool } = settings;
         let queues = Arc::new(WorkQueues {
             threads,
@@ -110,7 +107,7 @@ impl Coordinator {
             ..Worker::default()
         };
         tracing::info!("worker {} on {} with {threads} threads", status.id, status.device);
-        let model_cache = ModelCache::new(client.with_patience(Duration::MAX), models);
+        let model_cache = ModelCache::new(link, models);
         Ok(Coordinator {
             status,
             queues,
@@ -129,9 +126,11 @@ impl Coordinator {
     }
 
     pub async fn run(mut self, shutdown: CancellationToken) -> Result<(), WorkerError> {
-        let ((polls, outgoing), (incoming, mut link_events)) = (mpsc::channel(1), mpsc::unbounded_channel());
-        let mut link = JoinSet::new();
-        link.spawn(link::keep(self.model_cache.client.clone(), outgoing, incoming));
+        let (polls, outgoing) = mpsc::channel(1);
+        let (incoming, mut link_events) = mpsc::unbounded_channel();
+        let link = self.model_cache.link.clone();
+        let mut stream = JoinSet::new();
+        stream.spawn(async move { link::keep_open(&*link, outgoing, incoming).await });
         loop {
             tokio::select! {
                 () = shutdown.cancelled() => break,
@@ -157,10 +156,10 @@ impl Coordinator {
             while !self.may_poll {
                 self.handle_link_event(link_events.recv().await?).ok()?;
             }
-            let last = Poll { worker: Some(self.status.clone()), leaving: true, ..Poll::default() };
+            let last = Poll { worker: self.status.clone(), leaving: true, ..Poll::default() };
             polls.send(last).await.ok()?;
             drop(polls);
-            link.join_next().await
+            stream.join_next().await
         };
         let _ = tokio::time::timeout(SHUTDOWN_GRACE, leaving).await;
         Ok(())
@@ -172,9 +171,12 @@ impl Coordinator {
             LinkEvent::Broken => self.may_poll = false,
             LinkEvent::Connected => (self.may_poll, self.next_poll) = (true, Instant::now()),
             LinkEvent::Orders(orders) => match *orders {
-                Orders { question: Some(question), .. } => self.answer(question),
-                Orders { wake: true, .. } => self.next_poll = Instant::now(),
-                orders => self.apply_orders(orders),
+                Orders::Question(question) => self.answer(question),
+                Orders::Wake => self.next_poll = Instant::now(),
+                Orders::Polled { lease, revoked, tags } => {
+                    self.tags = tags;
+                    self.apply_orders(lease, revoked)
+                }
             },
         }
         Ok(())
@@ -188,30 +190,30 @@ impl Coordinator {
         });
     }
 
-    fn apply_orders(&mut self, orders: Orders) {
-        (self.may_poll, self.tags) = (true, orders.tags);
-        for lease in orders.revoked {
+    fn apply_orders(&mut self, lease: Option<Lease>, revoked: Vec<u64>) {
+        self.may_poll = true;
+        for lease in revoked {
             self.jobs.values_mut().for_each(|state| state.revoke(lease));
         }
         self.follow();
-        if let Some(lease) = orders.lease {
+        if let Some(lease) = lease {
             self.accept(lease);
             self.next_poll = Instant::now();
         }
     }
 
     /// The lease of a job that has to wait for room goes back with the next poll, which does not list it.
-    fn accept(&mut self, mut lease: Lease) {
-        let job = lease.job.take().unwrap_or_default();
+    fn accept(&mut self, lease: Lease) {
+        let job = &lease.job;
         let attempt = job.attempt;
         if !self.jobs.contains_key(&attempt) {
             self.jobs.retain(|_, earlier| earlier.id != job.id);
-            self.jobs.insert(attempt, JobState::new(job.id, job.spec.unwrap_or_default()));
+            self.jobs.insert(attempt, JobState::new(job.id.clone(), job.spec.clone()));
             self.admit_jobs();
         }
         self.hold_back_rollouts(attempt);
         if let Some(state) = self.jobs.get_mut(&attempt).filter(|state| state.admitted) {
-            state.accept(&lease, attempt);
+            state.accept(&lease);
         }
         self.share_jobs();
     }
@@ -240,10 +242,9 @@ impl Coordinator {
 
     fn offer(&mut self, engines: Engines) {
         for offer in engines.offers() {
-            let games = offer.games.iter().map(ToString::to_string).collect();
             self.status.engines.push(EngineOffer {
                 name: offer.name.clone(),
-                games,
+                games: offer.games.clone(),
                 identity: offer.identity.clone(),
             });
         }
@@ -266,10 +267,10 @@ impl Coordinator {
 
     /// The next poll, if one is due.
     fn poll(&mut self) -> Option<Poll> {
-        let appetites: BTreeMap<String, u64> =
+        let wanted_items: BTreeMap<String, u64> =
             self.jobs.values().map(|state| (state.id.clone(), state.wanted_items(&self.queues))).collect();
         let wants_more: BTreeSet<String> =
-            appetites.iter().filter(|&(_, &items)| items > 0).map(|(id, _)| id.clone()).collect();
+            wanted_items.iter().filter(|&(_, &items)| items > 0).map(|(id, _)| id.clone()).collect();
         if !self.may_poll || (Instant::now() < self.next_poll && wants_more.is_subset(&self.asked_for)) {
             return None;
         }
@@ -280,19 +281,19 @@ impl Coordinator {
             plans.flat_map(|plan| plan.versions()).flatten().chain(self.move_service.recent_models());
         let models: BTreeSet<String> = loaded.map(|version| version.info.label()).collect();
         Some(Poll {
-            worker: Some(Worker {
+            worker: Worker {
                 models: Vec::from_iter(models),
                 games_per_second: self.rate.per_second(),
                 ..self.status.clone()
-            }),
+            },
             leases: self.jobs.values().flat_map(JobState::leases).collect(),
             follows: self
                 .jobs
                 .values()
-                .flat_map(|state| &state.spec.players)
+                .flat_map(|state| state.spec.players())
                 .filter_map(|player| player.followed())
                 .collect(),
-            appetites,
+            wanted_items,
             leaving: false,
         })
     }

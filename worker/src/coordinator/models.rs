@@ -6,7 +6,7 @@ use std::{
 };
 
 use herd_arena::PlayerSpec;
-use herd_proto::wire::{JobKind, JobSpec};
+use herd_jobs::{JobKind, JobSpec, ModelHash, Player};
 
 use super::{Coordinator, Event};
 use crate::{job_state::JobState, model_cache::Version, plan::Plan};
@@ -21,13 +21,17 @@ const KEEP_IDLE_JOB_WHILE_OTHERS_WAIT: Duration = Duration::from_millis(200);
 pub(super) struct Reload {
     attempt: u64,
     player: usize,
-    hash: String,
+    hash: ModelHash,
     started: Instant,
     version: Result<Version, String>,
 }
 
 fn models_of(spec: &JobSpec) -> impl Iterator<Item = String> {
-    spec.players.iter().filter_map(|player| player.followed().or(Some(player.model.as_ref()?.hash.clone())))
+    let name = |player: &Player| match player.followed() {
+        Some(tag) => Some(tag.to_string()),
+        None => Some(player.model.as_ref()?.hash.to_string()),
+    };
+    spec.players().iter().filter_map(name)
 }
 
 impl Coordinator {
@@ -71,10 +75,9 @@ impl Coordinator {
         let mut stale = BTreeSet::new();
         for (&attempt, state) in &mut self.jobs {
             let Some(plan) = &state.plan else { continue };
-            for (player, (parsed, playing)) in plan.players.iter().zip(plan.versions()).enumerate() {
-                let (PlayerSpec::Model(model), Some(playing)) = (parsed, playing) else { continue };
-                let follows_tag = plan.spec.players[player].follows_tag;
-                let Some(newest) = self.tags.get(&model.model).filter(|_| follows_tag) else { continue };
+            for (player, (entered, playing)) in plan.spec.players().iter().zip(plan.versions()).enumerate() {
+                let (PlayerSpec::Model(model), Some(playing)) = (&entered.spec, playing) else { continue };
+                let Some(newest) = entered.followed().and_then(|tag| self.tags.get(&tag)) else { continue };
                 if newest.hash == playing.info.hash {
                     continue;
                 }
@@ -88,7 +91,7 @@ impl Coordinator {
                     (self.model_cache.clone(), newest.clone(), model.precision);
                 let started = Instant::now();
                 self.tasks.spawn(async move {
-                    let hash = newest.hash.clone();
+                    let hash = newest.hash;
                     let version = model_cache.load(newest, precision).await;
                     Event::Reloaded(Box::new(Reload { attempt, player, hash, started, version }))
                 });

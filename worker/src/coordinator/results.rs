@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::atomic::Ordering, time::Instant};
 
 use herd_arena::{Failure, Remedy};
-use herd_proto::{rpc, wire::Refusal};
+use herd_jobs::Refusal;
 
 use super::{Coordinator, Event};
 use crate::queues::{Assignment, locked};
@@ -27,7 +27,7 @@ impl Coordinator {
             };
             match result {
                 Ok(game) => {
-                    plies += game.moves.len() as u64 / 2;
+                    plies += game.moves.len() as u64;
                     state.record(&assignment, game);
                     *played.entry(attempt).or_default() += 1;
                 }
@@ -41,10 +41,10 @@ impl Coordinator {
         for (&attempt, state) in &mut self.jobs {
             state.rate.add(played.get(&attempt).copied().unwrap_or(0));
             if let Some(items) = state.take_commit(hurry) {
-                let (client, leases) =
-                    (self.model_cache.client.clone(), items.items.iter().map(|item| item.lease).collect());
+                let link = self.model_cache.link.clone();
+                let leases = items.items.iter().map(|item| item.lease).collect();
                 self.tasks.spawn(async move {
-                    let result = rpc!(client, commit, items).await;
+                    let result = link.commit(items).await;
                     Event::Committed(attempt, result.map(|_| leases).map_err(|cause| cause.to_string()))
                 });
             }
