@@ -103,11 +103,18 @@ pub struct ExportArgs {
     /// Write a row for each game [default with no FILE: standard output].
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
     pub csv: Option<PathBuf>,
+    /// Write a row for each move, with its probability, value, engine's score and time where it has them.
+    #[arg(long, value_name = "FILE")]
+    pub parquet: Option<PathBuf>,
 }
 
 impl ExportArgs {
-    fn on_stdout(&self) -> usize {
-        [&self.pgn, &self.csv].into_iter().flatten().filter(|path| path.as_os_str() == "-").count()
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+[&self.pgn, &self.csv, &self.parquet].into_iter().flatten()
+}
+
+fn on_stdout(&self) -> usize {
+self.paths().filter(|path| path.as_os_str() == "-").count()
     }
 
     pub fn takes_stdout(&self) -> bool {
@@ -117,10 +124,10 @@ impl ExportArgs {
     pub fn open(&self, json: bool) -> Result<Exports> {
         if self.on_stdout() + usize::from(json) > 1 {
             bail!(Usage(
-                "only one of --json, --pgn and --csv can go to standard output: give the others a file"
+                "only one of --json, --pgn, --csv and --parquet can go to standard output: give the others a file"
                     .into()
             ));
         }
-        Ok(Exports::create(self.pgn.as_deref(), self.csv.as_deref())?)
+        Ok(Exports::create(self.pgn.as_deref(), self.csv.as_deref())?.with_parquet(self.parquet.as_deref())?)
     }
 }

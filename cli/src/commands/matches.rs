@@ -46,7 +46,7 @@ async fn play(
     common: &Common,
 ) -> Result<ExitCode> {
     contest.check(settings)?;
-    if job.detach && (export.pgn.is_some() || export.csv.is_some()) {
+    if job.detach && export.paths().next().is_some() {
         bail!(Usage(
             "a detached job has no games yet: get them later with `herd report ID --pgn FILE`".into()
         ));
@@ -102,6 +102,6 @@ pub struct SelfplayArgs {
 }
 
 pub async fn selfplay(args: SelfplayArgs, common: &Common) -> Result<ExitCode> {
-    let export = &ExportArgs { pgn: args.out, csv: None };
+    let export = &ExportArgs { pgn: args.out, ..ExportArgs::default() };
     play(&Contest::self_play(args.player), &args.job.settings(common), &args.job, export, common).await
 }

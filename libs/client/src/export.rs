@@ -1,133 +1,107 @@
-//! A job's games as PGN or CSV, streamed from the cluster in order.
+//! A job's games as PGN, CSV or Parquet, streamed from the cluster in order.
 
-use std::{fmt::Write as _, io::Write, num::NonZero, path::Path, pin::pin};
+use std::{io::Write, num::NonZero, path::Path, pin::pin};
 
-use futures::{StreamExt, stream};
+use arrow_array::RecordBatch;
+use futures::StreamExt;
 use herd_jobs::{Report, StoredGame};
-use herd_proto::{Client, ClientError, Games};
+use herd_proto::Client;
 use herd_records::{Format, Output, write_text};
-use herd_rules::{Outcome, Side};
+use parquet::{arrow::ArrowWriter, basic::Compression, file::properties::WriterProperties};
 
-use crate::Result;
-
-/// How many games one thread turns into text at a time.
-const BATCH_GAMES: usize = 256;
-const CSV_HEADINGS: [&str; 12] = [
-    "job",
-    "game",
-    "item",
-    "first",
-    "second",
-    "winner",
-    "score",
-    "ending",
-    "plies",
-    "opening_plies",
-    "fen",
-    "moves",
-];
+use crate::{
+    Result,
+    tables::{BATCH_GAMES, GameRow, Table, games_of},
+};
 
 pub struct Exports {
     pgn: Option<Output>,
     csv: Option<Output>,
+    parquet: Option<Output>,
 }
 
 impl Exports {
     /// Opened before the games are played, a path that cannot be written is found out at once.
     pub fn create(pgn: Option<&Path>, csv: Option<&Path>) -> Result<Exports> {
-        Ok(Exports { pgn: pgn.map(Output::create).transpose()?, csv: csv.map(Output::create).transpose()? })
+        Ok(Exports { pgn: pgn.map(Output::create).transpose()?, csv: csv.map(Output::create).transpose()?, parquet: None })
+    }
+
+    /// Also writes [`Table::Moves`].
+    pub fn with_parquet(self, path: Option<&Path>) -> Result<Exports> {
+        Ok(Exports { parquet: path.map(Output::create).transpose()?, ..self })
     }
 
     /// With no games at all, files that exist are left alone.
     pub async fn write(mut self, client: &Client, reports: &[Report]) -> Result<()> {
-        let has_games = |report: &Report| {
-            if report.is_match() { !report.pairs.is_empty() } else { report.job.games_done() > 0 }
-        };
-        if (self.pgn.is_none() && self.csv.is_none()) || !reports.iter().any(has_games) {
+        let has_games = |report: &Report| if report.is_match() { !report.pairs.is_empty() } else { report.job.games_done() > 0 };
+        let wanted = Wanted { pgn: self.pgn.is_some(), csv: self.csv.is_some(), moves: self.parquet.is_some() };
+        if !(wanted.pgn || wanted.csv || wanted.moves) || !reports.iter().any(has_games) {
             return Ok(());
         }
         if let Some(csv) = &mut self.csv {
-            writeln!(csv, "{}", CSV_HEADINGS.join(","))?;
+            let schema = Table::Games.schema();
+            writeln!(csv, "{}", Vec::from_iter(schema.fields().iter().map(|field| field.name().as_str())).join(","))?;
         }
-        let (wants_pgn, wants_csv) = (self.pgn.is_some(), self.csv.is_some());
+        let compressed = WriterProperties::builder().set_compression(Compression::ZSTD(Default::default())).build();
+        let open = |file| ArrowWriter::try_new(file, Table::Moves.schema(), Some(compressed));
+        let mut parquet = self.parquet.map(open).transpose()?;
+
         let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
-        for report in reports {
-            let games = stream::try_unfold(Games::all(client, report).await?, |mut games| async move {
-                Ok(games.next().await?.map(|game| (game, games)))
-            });
-            let render =
-                move |batch| tokio::task::spawn_blocking(move || Texts::of(batch, wants_pgn, wants_csv));
-            let mut rendered = pin!(games.chunks(BATCH_GAMES).map(render).buffered(threads));
-            while let Some(batch) = rendered.next().await {
-                let (texts, ending) = batch?;
-                self.pgn.as_mut().map(|pgn| pgn.write_all(texts.pgn.as_bytes())).transpose()?;
-                self.csv.as_mut().map(|csv| csv.write_all(&texts.csv)).transpose()?;
-                ending?;
-            }
+        let render = move |games| tokio::task::spawn_blocking(move || Rendered::of(games, wanted));
+        let mut batches = pin!(games_of(client, reports).chunks(BATCH_GAMES).map(render).buffered(threads));
+        while let Some(batch) = batches.next().await {
+            let (rendered, ending) = batch?;
+            self.pgn.as_mut().map(|pgn| pgn.write_all(rendered.pgn.as_bytes())).transpose()?;
+            self.csv.as_mut().map(|csv| csv.write_all(&rendered.csv)).transpose()?;
+            parquet.as_mut().zip(rendered.moves).map(|(parquet, moves)| parquet.write(&moves)).transpose()?;
+            ending?;
         }
-        self.csv.map(Output::finish).transpose()?;
-        self.pgn.map(Output::finish).transpose()?;
-        Ok(())
+        let parquet = parquet.map(ArrowWriter::into_inner).transpose()?;
+        Ok([self.csv, self.pgn, parquet].into_iter().flatten().try_for_each(Output::finish)?)
     }
+}
+
+#[derive(Clone, Copy)]
+struct Wanted {
+    pgn: bool,
+    csv: bool,
+    moves: bool,
 }
 
 #[derive(Default)]
-struct Texts {
+struct Rendered {
     pgn: String,
     csv: Vec<u8>,
+    moves: Option<RecordBatch>,
 }
 
-impl Texts {
+impl Rendered {
     /// The games before the first failure, and that failure.
-    fn of(
-        batch: Vec<Result<StoredGame, ClientError>>,
-        wants_pgn: bool,
-        wants_csv: bool,
-    ) -> (Texts, Result<()>) {
-        let mut texts = Texts::default();
-        let (mut rows, mut one_game) = (csv::Writer::from_writer(&mut texts.csv), String::new());
-        let ending = batch.into_iter().try_for_each(|game| -> Result<()> {
-            let game = game?;
-            if wants_pgn {
+    fn of(batch: Vec<Result<StoredGame>>, wanted: Wanted) -> (Rendered, Result<()>) {
+        let mut games = Vec::new();
+        let read = batch.into_iter().try_for_each(|game| game.map(|game| games.push(game)));
+        let mut rendered = Rendered::default();
+        let ending = rendered.add(&games, wanted).and(read);
+        (rendered, ending)
+    }
+
+    fn add(&mut self, games: &[StoredGame], wanted: Wanted) -> Result<()> {
+        // Dropping it flushes it, into memory.
+        let mut rows = csv::Writer::from_writer(&mut self.csv);
+        let mut one_game = String::new();
+        for game in games {
+            if wanted.pgn {
                 one_game.clear();
                 write_text(&game.record()?, Format::Pgn, &mut one_game)?;
-                texts.pgn += &one_game;
+                self.pgn += &one_game;
             }
-            if wants_csv {
-                rows.write_record(row(&game))?;
+            if wanted.csv {
+                // No cell can start like a spreadsheet's formula.
+                let GameRow { job, game, item, first, second, winner, score, ending, plies, opening_plies, fen, moves } = GameRow::of(game);
+                rows.serialize((job, game, item, first, second, winner, score.to_string(), ending, plies, opening_plies, fen, moves))?;
             }
-            Ok(())
-        });
-        // Dropping flushes it, into memory.
-        drop(rows);
-        (texts, ending)
+        }
+        self.moves = wanted.moves.then(|| Table::Moves.batch(games)).transpose()?;
+        Ok(())
     }
-}
-
-/// No cell can start like a formula, and the result is a word because a spreadsheet reads `1-0` as a date.
-fn row(game: &StoredGame) -> [String; CSV_HEADINGS.len()] {
-    let spec = &game.job.spec;
-    let played = &game.played;
-    let outcome = played.verdict.outcome;
-    let winner = Side::BOTH.into_iter().find(|&side| outcome == Outcome::win_for(side));
-    let side_of_a = Side::BOTH[(game.number % spec.games_per_item()) as usize];
-    let mut moves = String::with_capacity(6 * played.moves.len());
-    for next in &played.moves {
-        let _ = write!(moves, "{next} ");
-    }
-    moves.pop();
-    [
-        game.job.id.clone(),
-        (game.number + 1).to_string(),
-        (game.number / spec.games_per_item() + 1).to_string(),
-        game.player(Side::First).0,
-        game.player(Side::Second).0,
-        winner.map_or("draw".into(), |side| spec.game.colour(side).to_lowercase()),
-        ["0", "0.5", "1"][outcome.half_points(side_of_a)].into(),
-        played.verdict.ending.to_string(),
-        played.moves.len().to_string(),
-        played.opening_plies.to_string(),
-        played.fen.clone().unwrap_or_default(),
-        moves,
-    ]
 }

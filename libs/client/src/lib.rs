@@ -17,6 +17,7 @@ pub mod models;
 mod publisher;
 pub mod server;
 mod submit;
+pub mod tables;
 mod watch;
 mod worker;
 

@@ -103,6 +103,12 @@ pub struct Label {
     pub scores: Vec<i32>,
 }
 
+impl Label {
+    pub fn score_of(&self, played: Move) -> Option<i32> {
+        self.moves.iter().zip(&self.scores).find(|&(&candidate, _)| candidate == played).map(|(_, &score)| score)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Item {
     pub index: u64,
