@@ -110,11 +110,11 @@ pub struct ExportArgs {
 
 impl ExportArgs {
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-[&self.pgn, &self.csv, &self.parquet].into_iter().flatten()
-}
+        [&self.pgn, &self.csv, &self.parquet].into_iter().flatten()
+    }
 
-fn on_stdout(&self) -> usize {
-self.paths().filter(|path| path.as_os_str() == "-").count()
+    fn on_stdout(&self) -> usize {
+        self.paths().filter(|path| path.as_os_str() == "-").count()
     }
 
     pub fn takes_stdout(&self) -> bool {
@@ -128,6 +128,7 @@ self.paths().filter(|path| path.as_os_str() == "-").count()
                     .into()
             ));
         }
-        Ok(Exports::create(self.pgn.as_deref(), self.csv.as_deref())?.with_parquet(self.parquet.as_deref())?)
+        Ok(Exports::create(self.pgn.as_deref(), self.csv.as_deref())?
+            .with_parquet(self.parquet.as_deref())?)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{marker::PhantomData, time::Duration};
 
+use herd_checkpoint::Config;
 use herd_jobs::{
     Answer, BlobHash, Book, Grant, Items, JobAction, JobSpec, JobStatus, Loop, Model, ModelInfo, ModelRef,
     Opening, Opinion, Orders, Player, Poll, Question, Rollouts, Run, Sample, TrainingState, Worker,
@@ -9,7 +10,7 @@ use herd_jobs::{
 use herd_rules::Referee;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::Streaming;
+use tonic::{Response, Status, Streaming};
 
 use crate::{Client, ClientError, Convert, Message, rpc, wire};
 
@@ -140,6 +141,31 @@ impl Client {
 
     pub async fn resolve(&self, model: &ModelRef) -> Result<ModelInfo> {
         Ok(Convert::from_wire(rpc!(self, resolve, wire::Reference { text: model.to_wire() }).await?)?)
+    }
+
+    /// Fetches only the start of the checkpoint. `None` for a user's own weights, which Herd never opens.
+    pub async fn config(&self, model: &ModelInfo) -> Result<Option<Config>> {
+        if model.known_family().is_none() {
+            return Ok(None);
+        }
+        let read = self.call(model.hash, |mut rpc, hash| async move {
+            let mut chunks = rpc.download(wire::Blob { hash: hash.to_wire() }).await?.into_inner();
+            let mut start = Vec::new();
+            let mut config = None;
+            while config.is_none()
+                && let Some(chunk) = chunks.message().await?
+            {
+                start.extend_from_slice(&chunk.data);
+                config = Config::from_bundle_start(&start);
+            }
+            let damaged = || {
+                Status::data_loss(format!(
+                    "the stored checkpoint {hash} has no header that this Herd can read"
+                ))
+            };
+            config.and_then(|config| config.ok()).map(Response::new).ok_or_else(damaged)
+        });
+        read.await.map(Some)
     }
 
     pub async fn set_tag(&self, model: &ModelRef, tag: &str) -> Result<()> {

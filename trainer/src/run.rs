@@ -5,9 +5,11 @@ use std::{
     time::Duration,
 };
 
-use herd_checkpoint::Checkpoint;
+use herd_checkpoint::{Checkpoint, DataSource, Origin, Parent};
 pub use herd_jobs::Sample;
 use herd_model::Device;
+use serde::Serialize;
+use serde_json::{Map, Value};
 
 use crate::{
     Objective, Recipe, Source, State, TrainError, data_parallel::DataParallel, open_device, replica::Setup,
@@ -35,8 +37,11 @@ pub struct Run {
     pub checkpoints: u32,
     /// The longest time without a state.
     pub save_every: Duration,
-    /// What it learns from, for the checkpoints' origin.
-    pub data: Vec<String>,
+    /// These three are only recorded, in the checkpoints' origin.
+    pub data: Vec<DataSource>,
+    pub parent: Option<Parent>,
+    /// The keys of a kind of run that has its own in place of the recipe's, as [`Run::set_own_settings`] gives them.
+    pub own_settings: Option<Map<String, Value>>,
     /// The newest step that has been published. No checkpoint is made at or below it.
     pub published: Option<u64>,
 }
@@ -117,7 +122,35 @@ impl Summary {
     }
 }
 
+/// Through text, because a value would show the f32 0.1 as 0.10000000149.
+fn keys_of(settings: &impl Serialize) -> Map<String, Value> {
+    let text = serde_json::to_string(settings);
+    text.and_then(|text| serde_json::from_str(&text)).expect("settings serialise as an object")
+}
+
 impl Run {
+    pub fn set_own_settings(&mut self, settings: &impl Serialize) {
+        self.own_settings = Some(keys_of(settings));
+    }
+
+    /// What all of its checkpoints record.
+    pub(crate) fn origin(&self) -> Origin {
+        let mut recipe = self.own_settings.clone().unwrap_or_else(|| keys_of(&self.recipe));
+        match self.budget {
+            Budget::Seconds(seconds) => recipe.insert("minutes".into(), (seconds / 60.0).into()),
+            Budget::Steps(steps) => recipe.insert("steps".into(), steps.into()),
+            Budget::Epochs(epochs) => recipe.insert("epochs".into(), epochs.into()),
+        };
+        Origin {
+            herd_version: herd_jobs::VERSION.into(),
+            data: self.data.clone(),
+            seed: self.seed,
+            recipe: Some(recipe),
+            parent: self.parent.clone(),
+            ..Origin::default()
+        }
+    }
+
     /// Goes on from `state`. `make_objective` is called once by each replica.
     pub fn train<S: Source, O: Objective<Targets = S::Targets>>(
         &self,

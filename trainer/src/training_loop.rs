@@ -226,12 +226,10 @@ impl<'a, S: Source> TrainingLoop<'a, S> {
 
     fn weights(&self, validation: Option<Score>) -> Result<Arc<Checkpoint>, TrainError> {
         let origin = Origin {
-            herd_version: env!("CARGO_PKG_VERSION").into(),
-            data: self.run.data.clone(),
-            seed: self.run.seed,
             step: self.record.steps,
             positions: self.record.positions,
             validation_loss: validation.map(|score| score.loss),
+            ..self.run.origin()
         };
         let config = Config { origin, probe: None, ..self.saved.checkpoint.config().clone() };
         let values = self.ranks.read(|optimiser| optimiser.values())?;

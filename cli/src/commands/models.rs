@@ -2,7 +2,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use herd_client::{Publisher, models};
-use herd_jobs::{Model, ModelInfo};
+use herd_jobs::{Difference, Model, ModelInfo, Provenance};
 use serde_json::{Value, json};
 
 use super::Common;
@@ -16,6 +16,13 @@ pub struct ModelsArgs {
 
 #[derive(clap::Subcommand)]
 enum ModelAction {
+    /// Say what made a checkpoint: its recipe, parent, data, seed and version.
+    Show {
+        /// NAME, NAME@TAG, a checkpoint's path or hf:OWNER/NAME.
+        model: String,
+    },
+    /// List what differs between two checkpoints, and between what made them.
+    Diff { a: String, b: String },
     /// Publish a checkpoint under a new name.
     Import {
         /// A folder of Herd's or Hugging Face's, a Lightning .ckpt, or hf:OWNER/NAME.
@@ -52,6 +59,13 @@ pub async fn models(args: ModelsArgs, common: &Common) -> Result<ExitCode> {
             let cluster = common.connect()?;
             list(&cluster.client.models().await?, common)
         }
+        Some(ModelAction::Show { model }) => {
+            let [shown] = provenances([model], common).await?;
+            let row = |(key, value): (String, Value)| vec![key, Provenance::text(&value)];
+            let rows = shown.facts().into_iter().filter(|(key, _)| key != "model").map(row);
+            common.print(|| shown.json(), || table(&["model", &shown.info.label()], rows))
+        }
+        Some(ModelAction::Diff { a, b }) => diff(provenances([a, b], common).await?, common),
         Some(ModelAction::Import { path, name }) => {
             let checkpoint = models::load_outside(&path)?;
             // So that workers can check what they compute.
@@ -77,6 +91,35 @@ pub async fn models(args: ModelsArgs, common: &Common) -> Result<ExitCode> {
             announce(info, format!("is tagged {tag}"))
         }
     }
+}
+
+/// Paths need no cluster.
+async fn provenances<const N: usize>(names: [String; N], common: &Common) -> Result<[Provenance; N]> {
+    let cluster = names.iter().any(|name| !models::is_path(name)).then(|| common.connect()).transpose()?;
+    let mut found = Vec::new();
+    for name in &names {
+        found.push(match &cluster {
+            Some(cluster) => cluster.provenance(name).await?,
+            None => models::provenance_outside(name.strip_prefix("model:").unwrap_or(name))?,
+        });
+    }
+    Ok(found.try_into().ok().expect("there is one for each name"))
+}
+
+fn diff([a, b]: [Provenance; 2], common: &Common) -> Result<ExitCode> {
+    let differences = a.differences(&b);
+    let [a, b] = [a, b].map(|one| one.info.label());
+    let json = || {
+        let by_key = differences.iter().map(|Difference { key, values }| (key.clone(), json!(values)));
+        json!({ "models": [a, b], "differences": Value::from_iter(by_key) })
+    };
+    let row = |Difference { key, values }: &Difference| {
+        [key.clone()].into_iter().chain(values.iter().map(Provenance::text)).collect()
+    };
+    common.print(json, || match differences.is_empty() {
+        true => format!("{a} and {b} are the same checkpoint"),
+        false => table(&["", &a, &b], differences.iter().map(row)),
+    })
 }
 
 fn list(models: &[Model], common: &Common) -> Result<ExitCode> {

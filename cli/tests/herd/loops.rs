@@ -252,7 +252,15 @@ fn a_loop_waits_for_the_first_games_of_its_own_model() {
     run("m", 2).ok();
     desk.run("models export m last").ok();
     assert_eq!(
-        Checkpoint::load(&desk.path("last")).unwrap().config().origin.data,
+        Vec::from_iter(
+            Checkpoint::load(&desk.path("last"))
+                .unwrap()
+                .config()
+                .origin
+                .data
+                .iter()
+                .map(|source| source.name())
+        ),
         ["games.pgn", "00000001.pgn.zst"]
     );
     run("n", 1).fails(1, "learnt from none of its games");

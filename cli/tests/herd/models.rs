@@ -1,10 +1,15 @@
 use herd_checkpoint::{Checkpoint, Config, Origin, Precision, Preset, Shape};
 use herd_client::Publisher;
+use herd_jobs::BlobHash;
 use herd_model::{Device, Model};
 use herd_proto::Client;
 use herd_rules::{Game, Referee};
+use serde_json::json;
 
-use crate::harness::{Desk, Farm, TOKEN, eventually};
+use crate::{
+    dashboard::page,
+    harness::{Desk, Farm, TOKEN, eventually},
+};
 
 pub const SMALL: &str = "learning_rate = 5e-3\nprecision = 'f32'\n[shape]\nwidth = 32\nlayers = 1\nheads = 2\nfeed_forward_width = 32\ncontext = 32\n";
 
@@ -145,5 +150,52 @@ fn the_demo_runs_twice() {
     for name in ["demo-1", "demo-2"] {
         let shown = desk.json("demo --minutes 0.002 --games 10");
         assert_eq!((&shown["model"], &shown["rounds"][0]["verdict"]), (&name.into(), &"first".into()));
+    }
+}
+
+const GAMES: &str = "h2e2 h9g7 h0g2 i9h9 1-0\nc3c4 g6g5 b0c2 h9g7 0-1\nb2e2 b9c7 b0c2 a9b9 1-0\n";
+const TRAIN: &str = "--config small.toml --set validation=0 --threads 1 --devices cpu";
+
+fn farm_with_games() -> Farm {
+    let farm = Farm::new(Desk::new());
+    farm.desk.write("small.toml", SMALL);
+    farm.desk.write("games.txt", GAMES);
+    farm
+}
+
+#[test]
+fn a_checkpoint_records_its_recipe_parent_data_and_seed() {
+    let farm = farm_with_games();
+    let desk = &farm.desk;
+    let base = desk.json(&format!("train games.txt --name base --steps 2 --checkpoints 1 --seed 5 {TRAIN}"));
+    let shown = desk.json("models show base");
+    assert_eq!(shown["data"], json!([{ "name": "games.txt", "hash": BlobHash::of(GAMES.as_bytes()) }]));
+    assert_eq!([&shown["hash"], &shown["seed"], &shown["parent"]], [&base["hash"], &json!(5), &json!(null)]);
+    assert_eq!(shown["herd_version"], herd_jobs::VERSION);
+    let recipe = &shown["recipe"];
+    assert_eq!([&recipe["learning_rate"], &recipe["weight_decay"]], [5e-3, 0.1]);
+    assert_eq!([&recipe["steps"], &recipe["shape"]["width"]], [2, 32]);
+
+    // The parent is still known after the run has been resumed without it.
+    std::fs::create_dir(desk.path("more")).unwrap();
+    desk.write("more/a.txt", GAMES);
+    desk.run(&format!("train more --name tuned --from base --steps 1 --seed 5 --set clip=0.5 {TRAIN}")).ok();
+    desk.run("train more --name tuned --resume --steps 2 --threads 1 --devices cpu").ok();
+    let tuned = desk.json("models show tuned");
+    assert_eq!(tuned["parent"], json!({ "model": "base@2", "hash": base["hash"] }));
+    let listing = format!("{}\n", BlobHash::of(GAMES.as_bytes()));
+    assert_eq!(tuned["data"], json!([{ "name": "more", "hash": BlobHash::of(listing.as_bytes()) }]));
+
+    let differences = &desk.json("models diff base tuned")["differences"];
+    let keys: Vec<&String> = differences.as_object().unwrap().keys().collect();
+    assert_eq!(keys, ["hash", "data.1.name", "data.1.hash", "recipe.clip", "parent.model", "parent.hash"]);
+    assert_eq!(differences["recipe.clip"], json!([1.0, 0.5]));
+
+    desk.run("models export tuned out").ok();
+    assert_eq!(desk.json("models show ./out")["recipe"], tuned["recipe"]);
+    assert!(desk.run("models diff tuned ./out").ok().stdout.contains("the same checkpoint"));
+    let shown = page(&farm, "/models/tuned?step=1");
+    for part in ["What made tuned@1", "<dt>parent.model</dt><dd>base@2</dd>", "<dt>clip</dt><dd>0.5</dd>"] {
+        assert!(shown.contains(part), "{part}: {shown}");
     }
 }

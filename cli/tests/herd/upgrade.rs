@@ -55,6 +55,15 @@ fn stored_jobs_and_models_are_reported_as_they_were() {
         assert_eq!(pgn.replace("[Rules \"pikafish\"]\n", ""), desk.read(&format!("expected/{id}.pgn")));
     }
 
+    // What that release did not record is null, and reading a checkpoint adds nothing to it.
+    for model in desk.json("models")["models"].as_array().unwrap() {
+        let name = model["name"].as_str().unwrap();
+        let shown = desk.json(&format!("models show {name}"));
+        assert!(shown["recipe"].is_null() && shown["data"][0]["hash"].is_null(), "{shown}");
+        desk.run(&format!("models export {name} copy-{name}")).ok();
+        assert_eq!(desk.json(&format!("models show ./copy-{name}"))["hash"], shown["hash"]);
+    }
+
     desk.run("match model:imported,precision=f32 greedy --games 4 --max-plies 30 --seed 3 --id again").ok();
     assert_eq!(csv(&desk, "again").replace("again,", "match,"), desk.read("expected/match.csv"));
 }

@@ -4,7 +4,7 @@ use herd_encoding::{Encoding, EncodingError, Family, VALUE_OUTPUTS, Vocabulary, 
 use herd_rules::Game;
 use serde::{Deserialize, Serialize};
 
-use crate::Probe;
+use crate::{Origin, Probe};
 
 /// One version covers `config.json`, the tensors' names and the encodings.
 pub const FORMAT_VERSION: u32 = 1;
@@ -95,19 +95,6 @@ pub enum FeedForward {
     Relu,
 }
 
-/// Where a checkpoint came from.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Origin {
-    pub herd_version: String,
-    /// The names of the files that it trained on.
-    pub data: Vec<String>,
-    pub seed: u64,
-    pub step: u64,
-    pub positions: u64,
-    pub validation_loss: Option<f64>,
-}
-
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ConfigError {
     #[error(transparent)]
@@ -159,6 +146,16 @@ impl Config {
             origin: Origin::default(),
             probe: None,
         })
+    }
+
+    /// Reads the header of a bundle, with no need of its weights. `None` if more of the bundle is needed.
+    pub fn from_bundle_start(start: &[u8]) -> Option<Result<Config, serde_json::Error>> {
+        let (length, rest) = start.split_first_chunk()?;
+        let header = serde_json::from_slice(rest.get(..u64::from_le_bytes(*length).try_into().ok()?)?);
+        let text = |header: serde_json::Value| {
+            serde_json::from_str(header["__metadata__"]["config.json"].as_str().unwrap_or_default())
+        };
+        Some(header.and_then(text))
     }
 
     pub fn encoding(&self) -> Encoding {

@@ -4,17 +4,18 @@ mod config;
 mod file;
 mod foreign;
 mod layout;
+mod origin;
 mod presets;
 mod probe;
 mod source;
 
 pub use config::{
-    Config, ConfigError, FORMAT_VERSION, FeedForward, Norm, NormPlace, Origin, Padding, Positions, Precision,
-    Shape,
+    Config, ConfigError, FORMAT_VERSION, FeedForward, Norm, NormPlace, Padding, Positions, Precision, Shape,
 };
 pub use file::{Checkpoint, CheckpointError};
 pub use herd_encoding::{Family, Vocabulary};
 pub use layout::{Block, Part, Role, Weights};
+pub use origin::{DataSource, Origin, Parent};
 pub use presets::Preset;
 pub use probe::Probe;
 pub use source::{Source, read_within_limit};

@@ -38,8 +38,8 @@ pub enum Error {
     Unwritable(#[from] herd_records::Unwritable),
     #[error(transparent)]
     Csv(#[from] csv::Error),
-#[error(transparent)]
-Parquet(#[from] parquet::errors::ParquetError),
+    #[error(transparent)]
+    Parquet(#[from] parquet::errors::ParquetError),
     #[error(transparent)]
     Json(#[from] serde_json::Error),
     #[error(transparent)]

@@ -23,7 +23,11 @@ pub struct Exports {
 impl Exports {
     /// Opened before the games are played, a path that cannot be written is found out at once.
     pub fn create(pgn: Option<&Path>, csv: Option<&Path>) -> Result<Exports> {
-        Ok(Exports { pgn: pgn.map(Output::create).transpose()?, csv: csv.map(Output::create).transpose()?, parquet: None })
+        Ok(Exports {
+            pgn: pgn.map(Output::create).transpose()?,
+            csv: csv.map(Output::create).transpose()?,
+            parquet: None,
+        })
     }
 
     /// Also writes [`Table::Moves`].
@@ -33,16 +37,24 @@ impl Exports {
 
     /// With no games at all, files that exist are left alone.
     pub async fn write(mut self, client: &Client, reports: &[Report]) -> Result<()> {
-        let has_games = |report: &Report| if report.is_match() { !report.pairs.is_empty() } else { report.job.games_done() > 0 };
-        let wanted = Wanted { pgn: self.pgn.is_some(), csv: self.csv.is_some(), moves: self.parquet.is_some() };
+        let has_games = |report: &Report| {
+            if report.is_match() { !report.pairs.is_empty() } else { report.job.games_done() > 0 }
+        };
+        let wanted =
+            Wanted { pgn: self.pgn.is_some(), csv: self.csv.is_some(), moves: self.parquet.is_some() };
         if !(wanted.pgn || wanted.csv || wanted.moves) || !reports.iter().any(has_games) {
             return Ok(());
         }
         if let Some(csv) = &mut self.csv {
             let schema = Table::Games.schema();
-            writeln!(csv, "{}", Vec::from_iter(schema.fields().iter().map(|field| field.name().as_str())).join(","))?;
+            writeln!(
+                csv,
+                "{}",
+                Vec::from_iter(schema.fields().iter().map(|field| field.name().as_str())).join(",")
+            )?;
         }
-        let compressed = WriterProperties::builder().set_compression(Compression::ZSTD(Default::default())).build();
+        let compressed =
+            WriterProperties::builder().set_compression(Compression::ZSTD(Default::default())).build();
         let open = |file| ArrowWriter::try_new(file, Table::Moves.schema(), Some(compressed));
         let mut parquet = self.parquet.map(open).transpose()?;
 
@@ -97,8 +109,34 @@ impl Rendered {
             }
             if wanted.csv {
                 // No cell can start like a spreadsheet's formula.
-                let GameRow { job, game, item, first, second, winner, score, ending, plies, opening_plies, fen, moves } = GameRow::of(game);
-                rows.serialize((job, game, item, first, second, winner, score.to_string(), ending, plies, opening_plies, fen, moves))?;
+                let GameRow {
+                    job,
+                    game,
+                    item,
+                    first,
+                    second,
+                    winner,
+                    score,
+                    ending,
+                    plies,
+                    opening_plies,
+                    fen,
+                    moves,
+                } = GameRow::of(game);
+                rows.serialize((
+                    job,
+                    game,
+                    item,
+                    first,
+                    second,
+                    winner,
+                    score.to_string(),
+                    ending,
+                    plies,
+                    opening_plies,
+                    fen,
+                    moves,
+                ))?;
             }
         }
         self.moves = wanted.moves.then(|| Table::Moves.batch(games)).transpose()?;

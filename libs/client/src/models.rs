@@ -2,11 +2,15 @@
 
 use std::path::Path;
 
-use herd_checkpoint::Checkpoint;
-use herd_jobs::ModelInfo;
+use herd_checkpoint::{Checkpoint, Parent};
+use herd_jobs::{Model, ModelHash, ModelInfo, Provenance};
 use herd_proto::Client;
 
-use crate::{Cluster, Error, Result, hub::Repository, publisher::upload_checkpoint};
+use crate::{
+    Cluster, Error, Result,
+    hub::Repository,
+    publisher::{describe, upload_checkpoint},
+};
 
 /// From a path, or from the Hub for `hf:OWNER/NAME`.
 pub fn load_outside(place: &str) -> Result<Checkpoint> {
@@ -19,6 +23,13 @@ pub fn load_outside(place: &str) -> Result<Checkpoint> {
 
 pub fn is_path(model: &str) -> bool {
     model.contains('/') || model.starts_with('.') || model.starts_with("hf:")
+}
+
+/// As [`Cluster::provenance`], for a checkpoint from outside the registry.
+pub fn provenance_outside(place: &str) -> Result<Provenance> {
+    let checkpoint = load_outside(place)?;
+    let info = describe(checkpoint.config(), ModelHash::of(&checkpoint.to_bundle()));
+    Ok(Provenance { info, model: Model::default(), config: Some(checkpoint.config().clone()) })
 }
 
 /// `None` for a path. A name in the registry wins over a file of the same name.
@@ -42,9 +53,39 @@ impl Cluster {
     }
 
     pub async fn fetch_model(&self, model: &str) -> Result<Checkpoint> {
-        let model = model.strip_prefix("model:").unwrap_or(model);
-        let Some(info) = look_up(&self.client, model).await? else { return load_outside(model) };
-        Checkpoint::from_bundle(&self.client.download(info.hash).await?)
-            .map_err(|cause| Error::Checkpoint { name: info.label(), cause })
+        Ok(self.fetch(model).await?.0)
     }
+
+    /// The weights to begin a run from, and what its checkpoints will record of them.
+    pub async fn fetch_parent(&self, model: &str) -> Result<(Checkpoint, Parent)> {
+        let (checkpoint, info) = self.fetch(model).await?;
+        let (model, hash) = match info {
+            Some(info) => (info.label(), info.hash),
+            None => (
+                public_name(model.strip_prefix("model:").unwrap_or(model).as_ref()),
+                ModelHash::of(&checkpoint.to_bundle()),
+            ),
+        };
+        Ok((checkpoint, Parent { model, hash: hash.to_string() }))
+    }
+
+    async fn fetch(&self, model: &str) -> Result<(Checkpoint, Option<ModelInfo>)> {
+        let model = model.strip_prefix("model:").unwrap_or(model);
+        let Some(info) = look_up(&self.client, model).await? else { return Ok((load_outside(model)?, None)) };
+        let checkpoint = Checkpoint::from_bundle(&self.client.download(info.hash).await?);
+        Ok((checkpoint.map_err(|cause| Error::Checkpoint { name: info.label(), cause })?, Some(info)))
+    }
+
+    pub async fn provenance(&self, model: &str) -> Result<Provenance> {
+        let model = model.strip_prefix("model:").unwrap_or(model);
+        let Some(info) = look_up(&self.client, model).await? else { return provenance_outside(model) };
+        let (run, config) = tokio::try_join!(self.client.run(&info.name), self.client.config(&info))?;
+        Ok(Provenance { info, model: run.model, config })
+    }
+}
+
+/// What a checkpoint may record of a place. It is passed to others, so it names no folder of this machine.
+pub fn public_name(place: &Path) -> String {
+    let is_on_hub = place.to_string_lossy().starts_with("hf:");
+    place.file_name().filter(|_| !is_on_hub).unwrap_or(place.as_os_str()).to_string_lossy().into_owned()
 }

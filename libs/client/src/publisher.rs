@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use herd_checkpoint::Checkpoint;
-use herd_jobs::{Grant, ModelInfo, Sample, TrainingState};
+use herd_checkpoint::{Checkpoint, Config};
+use herd_jobs::{Grant, ModelHash, ModelInfo, Sample, TrainingState};
 use herd_proto::{Claim, Client, ClientError, Writer};
 use tokio::{sync::watch, task::JoinSet};
 
@@ -11,19 +11,23 @@ const RENEWAL: Duration = Duration::from_secs(2);
 /// A little longer than a claim lives.
 const LAPSE: Duration = Duration::from_secs(12);
 
-/// Stores a checkpoint under no name.
-pub async fn upload_checkpoint(client: &Client, checkpoint: &Checkpoint) -> Result<ModelInfo, ClientError> {
-    let config = checkpoint.config();
-    Ok(ModelInfo {
+/// As a checkpoint with no name, whose bundle has this hash.
+pub(crate) fn describe(config: &Config, hash: ModelHash) -> ModelInfo {
+    ModelInfo {
         name: String::new(),
         step: config.origin.step,
-        hash: client.upload(checkpoint.to_bundle().into()).await?,
+        hash,
         game: Some(config.game),
         family: config.family.to_string(),
         parameters: config.parameters() as u64,
         validation_loss: config.origin.validation_loss,
         expendable: false,
-    })
+    }
+}
+
+/// Stores a checkpoint under no name.
+pub async fn upload_checkpoint(client: &Client, checkpoint: &Checkpoint) -> Result<ModelInfo, ClientError> {
+    Ok(describe(checkpoint.config(), client.upload(checkpoint.to_bundle().into()).await?))
 }
 
 pub struct Publisher {

@@ -27,9 +27,15 @@ impl Table {
         self.batch(&[]).expect("no game is unreadable").schema()
     }
 
-    /// The games that the reports count, in order.
-    pub fn batches<'a>(self, client: &'a Client, reports: &'a [Report]) -> impl Stream<Item = Result<RecordBatch>> + Send + 'a {
-        games_of(client, reports).chunks(BATCH_GAMES).map(move |games| self.batch(&games.into_iter().collect::<Result<Vec<_>>>()?))
+    /// Of the games that [`games_of`] gives.
+    pub fn batches<'a>(
+        self,
+        client: &'a Client,
+        reports: &'a [Report],
+    ) -> impl Stream<Item = Result<RecordBatch>> + Send + 'a {
+        games_of(client, reports)
+            .chunks(BATCH_GAMES)
+            .map(move |games| self.batch(&games.into_iter().collect::<Result<Vec<_>>>()?))
     }
 
     pub(crate) fn batch(self, games: &[StoredGame]) -> Result<RecordBatch> {
@@ -42,14 +48,25 @@ impl Table {
     }
 }
 
-pub(crate) fn games_of<'a>(client: &'a Client, reports: &'a [Report]) -> impl Stream<Item = Result<StoredGame>> + Send + 'a {
-    let each = |games: Games| stream::try_unfold(games, |mut games| async { Ok(games.next().await?.map(|game| (game, games))) });
-    stream::iter(0..reports.len()).then(|index| Games::all(client, &reports[index])).map_ok(each).try_flatten()
+/// The games that the reports count, in order.
+pub fn games_of<'a>(
+    client: &'a Client,
+    reports: &'a [Report],
+) -> impl Stream<Item = Result<StoredGame>> + Send + 'a {
+    let each = |games: Games| {
+        stream::try_unfold(games, |mut games| async { Ok(games.next().await?.map(|game| (game, games))) })
+    };
+    stream::iter(0..reports.len())
+        .then(|index| Games::all(client, &reports[index]))
+        .map_ok(each)
+        .try_flatten()
 }
 
 type Columns = Vec<(&'static str, ArrayRef)>;
 
-fn column<A: FromIterator<Option<T>> + arrow_array::Array + 'static, T>(cells: impl Iterator<Item = Option<T>>) -> ArrayRef {
+fn column<A: FromIterator<Option<T>> + arrow_array::Array + 'static, T>(
+    cells: impl Iterator<Item = Option<T>>,
+) -> ArrayRef {
     Arc::new(A::from_iter(cells))
 }
 
@@ -131,7 +148,9 @@ struct MoveRow<'a> {
 }
 
 fn move_columns(games: &[StoredGame]) -> Result<Columns> {
-    let names = |game: &StoredGame| Side::BOTH.map(|side| (game.job.spec.game.colour(side).to_lowercase(), game.player(side).0));
+    let names = |game: &StoredGame| {
+        Side::BOTH.map(|side| (game.job.spec.game.colour(side).to_lowercase(), game.player(side).0))
+    };
     let names = Vec::from_iter(games.iter().map(names));
     let mut rows = Vec::new();
     for (game, names) in games.iter().zip(&names) {
@@ -153,7 +172,9 @@ fn move_columns(games: &[StoredGame]) -> Result<Columns> {
             rows.push(MoveRow { game, ply, colour, player, played, note });
         }
     }
-    let number = |cell: fn(&MoveNote) -> Option<f32>| column::<Float32Array, _>(rows.iter().map(|row| cell(&row.note)));
+    let number = |cell: fn(&MoveNote) -> Option<f32>| {
+        column::<Float32Array, _>(rows.iter().map(|row| cell(&row.note)))
+    };
     Ok(vec![
         ("job", column::<StringArray, _>(rows.iter().map(|row| Some(&row.game.job.id)))),
         ("game", column::<Int64Array, _>(rows.iter().map(|row| Some(row.game.number as i64 + 1)))),

@@ -2,12 +2,15 @@
 
 use std::{fs, path::Path, sync::mpsc};
 
+use arrow_array::{RecordBatch, cast::AsArray, types::Int64Type};
+use futures::TryStreamExt;
 use herd_checkpoint::{Checkpoint, Config, Family, Preset};
 use herd_client::{
     Caller, Cluster, Error, Exports, Game, JobSettings, Observer, Publisher, Report, Settings, Stop,
-    WorkerSettings, embedded::EmbeddedError,
+    WorkerSettings, embedded::EmbeddedError, tables::Table,
 };
 use herd_jobs::JobState;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
 /// Installed engines are hidden, since proving them would slow every start.
 fn settings(home: &Path) -> Settings {
@@ -44,7 +47,7 @@ async fn a_match_is_read_back_from_a_cluster_that_has_been_started_again() {
 }
 
 #[tokio::test]
-async fn a_published_model_plays() {
+async fn a_published_model_plays_and_its_moves_are_a_table() {
     let home = tempfile::tempdir().unwrap();
     let cluster = Cluster::connect(settings(home.path())).unwrap();
     let config = Config::new(Game::Xiangqi, Family::Sighted, Preset::ALL[0].shape).unwrap();
@@ -53,7 +56,39 @@ async fn a_published_model_plays() {
     publisher.publish(&checkpoint, Vec::new()).await.unwrap();
     publisher.release().await;
     assert!(cluster.fetch_model("m@latest").await.unwrap().to_bundle() == checkpoint.to_bundle());
-    assert_eq!(play(&cluster, "model:m", 2).await.unwrap().job.games_done(), 2);
+    let reports = [play(&cluster, "model:m", 2).await.unwrap()];
+    let read = async |table: Table| -> RecordBatch {
+        table.batches(&cluster.client, &reports).try_collect::<Vec<_>>().await.unwrap().remove(0)
+    };
+    let games = read(Table::Games).await;
+    let moves = read(Table::Moves).await;
+    assert_eq!([games.num_rows(), moves.num_rows()], [2, reports[0].plies() as usize]);
+    let text = |table: &RecordBatch, name: &str| -> Vec<String> {
+        table[name].as_string::<i32>().iter().flatten().map(Into::into).collect()
+    };
+    assert_eq!(text(&moves, "move").join(" "), text(&games, "moves").join(" "));
+
+    let counts = |name: &str| moves[name].as_primitive::<Int64Type>().values().to_vec();
+    for (row, player) in text(&moves, "player").iter().enumerate() {
+        let is_models = counts("game")[row] % 2 == counts("ply")[row] % 2;
+        assert_eq!(player, if is_models { "model:m@0" } else { "random" });
+    }
+
+    let path = home.path().join("moves.parquet");
+    let exports = Exports::create(None, None).unwrap().with_parquet(Some(&path)).unwrap();
+    exports.write(&cluster.client, &reports).await.unwrap();
+    let mut written = ParquetRecordBatchReader::try_new(fs::File::open(path).unwrap(), 10_000).unwrap();
+    assert_eq!(written.next().unwrap().unwrap().columns(), moves.columns());
+}
+
+#[test]
+fn settings_are_read_by_the_names_of_their_flags() {
+    let read = serde_json::from_str::<JobSettings>;
+    let settings =
+        read(r#"{"games": 10, "sprt": [0, 5], "elo_model": "normalized", "game": "chess"}"#).unwrap();
+    assert_eq!((settings.games, settings.max_plies, settings.game), (10, 400, Some(Game::Chess)));
+    assert_eq!(settings.test().unwrap().unwrap().model().name(), "normalized");
+    assert!(read(r#"{"max_plys": 10}"#).is_err_and(|cause| cause.to_string().contains("max_plys")));
 }
 
 struct Notes(mpsc::Sender<String>);

@@ -105,7 +105,11 @@ pub struct Label {
 
 impl Label {
     pub fn score_of(&self, played: Move) -> Option<i32> {
-        self.moves.iter().zip(&self.scores).find(|&(&candidate, _)| candidate == played).map(|(_, &score)| score)
+        self.moves
+            .iter()
+            .zip(&self.scores)
+            .find(|&(&candidate, _)| candidate == played)
+            .map(|(_, &score)| score)
     }
 }
 

@@ -7,6 +7,7 @@ mod games;
 mod job;
 mod models;
 mod outcome;
+mod provenance;
 mod question;
 mod report;
 mod runs;
@@ -26,6 +27,7 @@ pub use job::{
 };
 pub use models::{BlobHash, HashError, Model, ModelHash, ModelInfo, ModelRef};
 pub use outcome::GameOutcome;
+pub use provenance::{Difference, Provenance};
 pub use question::{Answer, Candidate, Opinion, Question};
 pub use report::{LENGTH_BINS, LengthTest, Report, Results, Tally, merged, or_dash, percent, table};
 pub use runs::{Grant, Loop, Round, RoundVerdict, Run, Sample, Standing, TrainingState};

@@ -1,8 +1,8 @@
 //! Checkpoints as the registry knows them.
 
-use std::{collections::BTreeMap, convert::Infallible, fmt, str::FromStr};
+use std::{collections::BTreeMap, convert::Infallible, fmt, io, str::FromStr};
 
-use herd_encoding::Family;
+use herd_checkpoint::Family;
 use herd_rules::Game;
 use serde_json::{Value, json};
 
@@ -19,6 +19,10 @@ pub struct HashError(String);
 impl BlobHash {
     pub fn of(bytes: &[u8]) -> BlobHash {
         BlobHash(blake3::hash(bytes).into())
+    }
+
+    pub fn of_reader(reader: impl io::Read) -> io::Result<BlobHash> {
+        Ok(BlobHash(blake3::Hasher::new().update_reader(reader)?.finalize().into()))
     }
 }
 

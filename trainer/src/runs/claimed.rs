@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, atomic::Ordering},
 };
 
-use herd_checkpoint::{Checkpoint, Config, Preset};
+use herd_checkpoint::{Checkpoint, Config, DataSource, Parent, Preset};
 use herd_client::{Cluster, Progress, Publisher, threads_or_cores};
 use herd_jobs::{Grant, ModelInfo};
 use herd_model::Device;
@@ -29,6 +29,7 @@ pub struct ClaimedRun<'a> {
     state: Option<Arc<State>>,
     /// `--from`, for a run that has no state.
     from: Option<Checkpoint>,
+    parent: Option<Parent>,
     latest: Option<ModelInfo>,
     /// The caller's request to stop sets `stop`. Once `pause` is set, each [`ClaimedRun::train`] ends at its
     /// next checkpoint.
@@ -71,6 +72,7 @@ impl<'a> ClaimedRun<'a> {
             publisher,
             state: None,
             from: None,
+            parent: None,
             latest: grant.latest.clone(),
             controls: Arc::default(),
             moves_best: true,
@@ -107,7 +109,7 @@ impl<'a> ClaimedRun<'a> {
                 return Err(RunError::NoState(name.clone()));
             }
             if let Some(model) = &self.settings.from {
-                self.from = Some(self.cluster.fetch_model(model).await?);
+                (self.from, self.parent) = Some(self.cluster.fetch_parent(model).await?).unzip();
             }
             return Ok(());
         };
@@ -120,6 +122,7 @@ impl<'a> ClaimedRun<'a> {
             state.catch_up(Checkpoint::from_bundle(&client.download(latest.hash).await?)?, seconds)?;
         }
         self.cluster.caller().note(format!("resuming {name} from step {}", state.steps()));
+        self.parent = state.checkpoint().config().origin.parent.clone();
         self.state = Some(state.into());
         Ok(())
     }
@@ -178,7 +181,7 @@ impl<'a> ClaimedRun<'a> {
     }
 
     /// Settles a run. What no flag gives is as it was when the state was saved, or else the usual.
-    pub fn plan(&self, recipe: Recipe, usual_budget: Budget, data: Vec<String>) -> Result<Run> {
+    pub fn plan(&self, recipe: Recipe, usual_budget: Budget, data: Vec<DataSource>) -> Result<Run> {
         if let Some(&Config { family, shape, .. }) = self.start().map(Checkpoint::config)
             && (family, shape) != (recipe.family, recipe.shape)
         {
@@ -198,6 +201,8 @@ impl<'a> ClaimedRun<'a> {
             checkpoints: self.settings.checkpoints,
             save_every: self.settings.save_every,
             data,
+            parent: self.parent.clone(),
+            own_settings: None,
             published: self.latest.as_ref().map(|model| model.step),
         })
     }

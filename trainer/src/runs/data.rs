@@ -1,8 +1,13 @@
 //! Game files read into a corpus, with an account of what became of them.
 
-use std::path::PathBuf;
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
 
-use herd_client::{Caller, Settings, games};
+use herd_checkpoint::DataSource;
+use herd_client::{Caller, Settings, games, models::public_name};
+use herd_jobs::BlobHash;
 use herd_rules::Game;
 
 use super::{Result, RunError};
@@ -49,8 +54,30 @@ fn describe(stats: &CorpusStats, caller: &Caller) {
     }
 }
 
-/// For a checkpoint's origin, which names no folders.
-pub fn names(files: &[PathBuf]) -> Vec<String> {
-    let name = |path: &PathBuf| path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned();
-    files.iter().map(name).collect()
+/// What a checkpoint records of each DATA argument.
+pub async fn sources(paths: &[PathBuf], caller: &Caller) -> Result<Vec<DataSource>> {
+    let paths = paths.to_vec();
+    let source = |path: &PathBuf| match content_hash(path) {
+        Some(hash) => DataSource::Hashed { name: public_name(path), hash: hash.to_string() },
+        None => DataSource::Named(public_name(path)),
+    };
+    tokio::select! {
+        sources = tokio::task::spawn_blocking(move || paths.iter().map(source).collect()) => Ok(sources?),
+        _ = caller.stopped() => Err(RunError::StoppedAtStart),
+    }
+}
+
+/// That of a folder is of its files' hashes, a line each, in the order that they are read.
+/// A pipe has none, because hashing it would use it up.
+fn content_hash(path: &Path) -> Option<BlobHash> {
+    let of_file = |path: &Path| path.is_file().then(|| BlobHash::of_reader(File::open(path).ok()?).ok())?;
+    if !path.is_dir() {
+        return of_file(path).filter(|_| path != Path::new("-"));
+    }
+    let hashes = herd_records::files(&[path.to_owned()]).filter_map(|file| of_file(&file.path));
+    Some(BlobHash::of(hashes.map(|hash| format!("{hash}\n")).collect::<String>().as_bytes()))
+}
+
+pub fn names(paths: &[PathBuf]) -> Vec<DataSource> {
+    paths.iter().map(|path| DataSource::Named(public_name(path))).collect()
 }

@@ -34,7 +34,8 @@ impl SupervisedRun<'_> {
     pub async fn train(&self, claimed: &mut ClaimedRun<'_>) -> Result<Trained> {
         let caller = claimed.cluster.caller();
         let recipe = claimed.recipe(self.changes)?;
-        let mut run = claimed.plan(recipe, Budget::Epochs(USUAL_EPOCHS), data::names(self.data))?;
+        let mut run =
+            claimed.plan(recipe, Budget::Epochs(USUAL_EPOCHS), data::sources(self.data, caller).await?)?;
         run.budget = self.epochs.map_or(run.budget, Budget::Epochs);
         let start = claimed.start().map(|start| start.config().clone());
         if let Some((start, asked)) = start.as_ref().zip(claimed.settings.game)

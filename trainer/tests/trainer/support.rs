@@ -32,6 +32,8 @@ pub fn run(recipe: Recipe, budget: Budget) -> Run {
         checkpoints: 1,
         save_every,
         data: vec![],
+        parent: None,
+        own_settings: None,
         published: None,
     }
 }

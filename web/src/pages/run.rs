@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use axum::extract::{Path, Query, State};
-use herd_jobs::{Model, ModelInfo, Round, RoundVerdict, Run, percent};
+use herd_jobs::{Model, ModelInfo, Provenance, Round, RoundVerdict, Run, percent};
+use herd_proto::Client;
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -17,7 +18,7 @@ use crate::{
     dashboard::Shared,
     layout::{Html, Page, Section},
     numbers::{capitalised, compact, count, duration},
-    widgets::{Paging, address, card, elo, nothing, pill, table, tile},
+    widgets::{Paging, address, card, elo, facts, message, nothing, pill, table, tile},
 };
 
 /// The curves that share a chart, or come first. Any other gets a chart of its own.
@@ -82,7 +83,7 @@ fn checkpoints(run: &Run, model: &Model, page: Option<usize>) -> Markup {
         let round = rounds.get(&checkpoint.step);
         let tags = model.tags_of(checkpoint.step);
         let mut cells = vec![
-            html! { span.name { (count(checkpoint.step)) } @for tag in tags { " " (pill("tag", tag)) } },
+            html! { a.name href={ "?step=" (checkpoint.step) "#provenance" } { (count(checkpoint.step)) } @for tag in tags { " " (pill("tag", tag)) } },
             html! { code { (checkpoint.short_hash()) } },
             html! { (loss(checkpoint.validation_loss)) },
             html! { a.button href=(play_address(checkpoint.game_name(), &checkpoint.label())) { "Play" } },
@@ -106,6 +107,38 @@ fn checkpoints(run: &Run, model: &Model, page: Option<usize>) -> Markup {
         (table(headings, paging.of(model.checkpoints.iter().rev()).map(row)))
         (paging.links(&format!("/models/{}", model.name), &[]))
     }
+}
+
+/// What made the checkpoint at `step`, or else the latest.
+async fn provenance(client: &Client, model: &Model, step: Option<u64>) -> Markup {
+    let asked = model.checkpoints.iter().find(|info| Some(info.step) == step);
+    let Some(info) = asked.or(model.checkpoints.last()) else { return html! {} };
+    let contents = match client.config(info).await {
+        // The rest of the page does not need the store.
+        Err(cause) => nothing(message(&cause.to_string())),
+        Ok(config) => {
+            let all = Provenance { info: info.clone(), model: model.clone(), config }.facts();
+            let lines = |prefix: &str| {
+                let within = all
+                    .iter()
+                    .filter_map(|(key, value)| Some((key.strip_prefix(prefix)?, Provenance::text(value))));
+                Vec::from_iter(within)
+            };
+            let mut main = lines("");
+            main.retain(|(key, _)| {
+                *key != "model" && !key.starts_with("shape.") && !key.starts_with("recipe.")
+            });
+            html! {
+                (facts(main))
+                div.columns {
+                    @for (title, lines) in [("Recipe", lines("recipe.")), ("Shape", lines("shape."))] {
+                        @if !lines.is_empty() { div { h3 { (title) } (facts(lines)) } }
+                    }
+                }
+            }
+        }
+    };
+    html! { section #provenance .card data-live { h2 { "What made " (info.label()) } (contents) } }
 }
 
 fn heading(run: &Run, model: &Model) -> Markup {
@@ -133,6 +166,8 @@ fn heading(run: &Run, model: &Model) -> Markup {
 #[derive(Deserialize)]
 pub struct Choice {
     page: Option<usize>,
+    /// Of the checkpoint whose provenance is shown.
+    step: Option<u64>,
 }
 
 pub async fn run(
@@ -147,6 +182,7 @@ pub async fn run(
     let model = std::mem::take(&mut run.model);
     let strength = Strength::of(&dashboard, &model.name, &run, &jobs).await;
     let (by_checkpoint, ladders) = (strength.by_checkpoint(), strength.ladders());
+    let provenance = provenance(&dashboard.client, &model, choice.step).await;
     let is_live = run.training || strength.is_changing || run.has_active_loop();
     Ok(Page::new(&model.name, Section::Models).refreshing(is_live.then_some(2)).render(html! {
         (heading(&run, &model))
@@ -168,5 +204,6 @@ pub async fn run(
             }
         }
         section #checkpoints .card data-live { h2 { "Checkpoints" } (checkpoints(&run, &model, choice.page)) }
+        (provenance)
     }))
 }
