@@ -24,6 +24,18 @@ pub trait Stepper: Send {
     fn submit(&mut self, step: Step);
     /// Returns the step with its results. After an error, the cache is spoilt.
     fn collect(&mut self) -> Result<Step, ModelError>;
+    /// Lends the head, on a device where scoring one position's moves by themselves is cheap.
+    fn head(&mut self) -> Option<&mut dyn Head> {
+        None
+    }
+}
+
+/// A model's last layer, apart from the steps, so that moves are scored only if they turn out to be needed.
+pub trait Head {
+    /// What the head read at this wanted token of the step that was collected last.
+    fn input(&self, wanted: usize) -> Vec<f32>;
+    /// Scores the choices of a batch that has one wanted token, exactly as that token's step would have.
+    fn score(&mut self, input: &[f32], batch: &Batch, logits: &mut [f32]);
 }
 
 /// A batch, and room for its results.

@@ -26,7 +26,7 @@ mod self_test;
 mod sequences;
 mod session;
 
-pub use backend::{Backend, Loaded, Step, Stepper};
+pub use backend::{Backend, Head, Loaded, Step, Stepper};
 pub use batch::{Batch, PAGE, PageCopy};
 #[cfg(feature = "cpu")]
 pub use cpu::{CrossEntropy, InstructionSet, Learner, Targets};

@@ -83,6 +83,7 @@ impl Model {
             stepper: self.loaded.stepper()?,
             batch: Batch::default(),
             last_step: Some(Step::default()),
+            late_scoring: Step::default(),
             pages: Pages::default(),
         })
     }
@@ -97,6 +98,8 @@ pub struct Sequence {
     headroom: usize,
     /// The window is the one that this ply has.
     horizon: usize,
+    /// At the last position, if its moves are yet to be scored.
+    head_input: Option<Vec<f32>>,
 }
 
 struct Strand {
@@ -134,6 +137,7 @@ pub struct Session {
     batch: Batch,
     /// None while it is with the stepper.
     last_step: Option<Step>,
+    late_scoring: Step,
     pages: Pages,
 }
 
@@ -147,7 +151,7 @@ impl Session {
     pub fn begin_for_search(&self, start: &Board, depth: usize) -> Result<Sequence, ModelError> {
         self.encoding.check_start(start)?;
         let headroom = depth.min(self.encoding.window() / 4);
-        Ok(Sequence { start: start.clone(), strands: [None, None], headroom, horizon: 0 })
+        Ok(Sequence { start: start.clone(), strands: [None, None], headroom, horizon: 0, head_input: None })
     }
 
     /// A sequence that can go on differently, and shares the cache so far. The original's questions must all
@@ -158,7 +162,13 @@ impl Session {
             Strand { encoder: strand.encoder.fork(), pages: strand.pages.clone(), ..*strand }
         };
         let strands = original.strands.each_ref().map(|strand| strand.as_ref().map(&mut share));
-        Sequence { start: original.start.clone(), strands, headroom: 0, horizon: original.horizon }
+        Sequence {
+            start: original.start.clone(),
+            strands,
+            headroom: 0,
+            horizon: original.horizon,
+            head_input: None,
+        }
     }
 
     /// Gives the sequence's cache back.
@@ -166,11 +176,13 @@ impl Session {
         sequence.strands.iter().flatten().for_each(|strand| self.pages.release(&strand.pages));
     }
 
-    /// Asks for the logits of `legal`, one move or more, after `moves`, which must go on from those last asked about.
+    /// Asks for the logits of `legal` after `moves`, which must go on from those last asked about. `legal` may be
+    /// empty only if [`Session::can_score_later`].
     pub fn ask(&mut self, sequence: &mut Sequence, moves: &[Move], legal: &[Move]) -> Question {
         if self.batch.wanted.is_empty() {
             self.pages.recycle();
         }
+        sequence.head_input = None;
         sequence.horizon = sequence.horizon.max(moves.len() + sequence.headroom);
         let is_told = self.encoding.family.is_told_the_winner();
         let winner = if is_told { Side::BOTH[moves.len() % 2] } else { Side::First };
@@ -182,7 +194,9 @@ impl Session {
         let batch = &mut self.batch;
         batch.wanted.push(batch.tokens.len() as u32 - 1);
         self.value_outputs.clone().for_each(|output| batch.choices.push(&[output]));
-        strand.encoder.push_choices(legal, &mut batch.choices);
+        if !legal.is_empty() {
+            strand.encoder.push_choices(legal, &mut batch.choices);
+        }
         batch.choice_ends.push(batch.choices.len() as u32);
         Question(batch.wanted.len() - 1)
     }
@@ -206,7 +220,7 @@ impl Session {
         }
         if let Some(last) = strand.pages.last_mut()
             && !strand.tokens.is_multiple_of(PAGE)
-            && self.pages.is_shared(*last)
+            && !self.pages.can_write(*last, strand.tokens % PAGE)
         {
             let shared = std::mem::replace(last, self.pages.take());
             batch.copies.push(PageCopy {
@@ -220,6 +234,7 @@ impl Session {
             if strand.tokens.is_multiple_of(PAGE) {
                 strand.pages.push(self.pages.take());
             }
+            self.pages.write(strand.pages[strand.tokens / PAGE], strand.tokens % PAGE);
             batch.positions.push(strand.tokens as u32);
             batch.lasts.push(strand.tokens as u32);
             batch.page_starts.push(batch.pages.len() as u32);
@@ -252,8 +267,7 @@ impl Session {
             return Ok(());
         }
         let step = self.last_step.insert(self.stepper.collect()?);
-        let is_finite = |values: &[f32]| values.iter().fold(true, |finite, value| finite & value.is_finite());
-        let is_sound = is_finite(&step.logits) && step.outputs.as_deref().is_none_or(is_finite);
+        let is_sound = are_finite(&step.logits) && step.outputs.as_deref().is_none_or(are_finite);
         if is_sound { Ok(()) } else { Err(ModelError::NotFinite) }
     }
 
@@ -276,6 +290,29 @@ impl Session {
         Answer { logits, values: values.try_into().ok(), outputs }
     }
 
+    /// Whether a position can be asked about for its value alone, and have its moves scored in no further step.
+    pub fn can_score_later(&mut self) -> bool {
+        !self.value_outputs.is_empty() && self.stepper.head().is_some()
+    }
+
+    /// Keeps in the sequence what [`Session::score_later`] needs of an answer.
+    pub fn keep_for_scoring(&mut self, sequence: &mut Sequence, question: Question) {
+        sequence.head_input = self.stepper.head().map(|head| head.input(question.0));
+    }
+
+    /// The logits that the sequence's last question would have got for `legal`, if its answer was kept.
+    pub fn score_later(&mut self, sequence: &mut Sequence, legal: &[Move]) -> Option<&[f32]> {
+        let input = sequence.head_input.take()?;
+        let strand = sequence.strands.iter().flatten().max_by_key(|strand| strand.ply)?;
+        let Step { batch, logits, .. } = &mut self.late_scoring;
+        batch.clear();
+        strand.encoder.push_choices(legal, &mut batch.choices);
+        batch.choice_ends.push(batch.choices.len() as u32);
+        logits.resize(legal.len(), 0.0);
+        self.stepper.head()?.score(&input, batch, logits);
+        are_finite(logits).then_some(logits)
+    }
+
     /// The outputs that the legal move with this index picks.
     pub fn outputs_of(&self, question: Question, legal: usize) -> &[u16] {
         let batch = &self.answered().batch;
@@ -286,6 +323,10 @@ impl Session {
     pub fn pages(&self) -> usize {
         self.pages.count()
     }
+}
+
+fn are_finite(values: &[f32]) -> bool {
+    values.iter().fold(true, |finite, value| finite & value.is_finite())
 }
 
 pub fn softmax(logits: &[f32]) -> Vec<f64> {

@@ -63,6 +63,21 @@ impl Activations {
         self.operand.grow_to::<E>(self.rows.next_multiple_of(TILE_ROWS) * self.stride);
     }
 
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn operand_row<E: Element>(&self, row: usize, width: usize) -> Vec<f32> {
+        self.operand.view::<E>()[row * self.stride..][..width].iter().map(|value| value.widen()).collect()
+    }
+
+    /// Makes the operand this one row.
+    pub fn set_operand<E: Element>(&mut self, row: &[f32]) {
+        self.rows = 1;
+        self.shape_operand::<E>(row.len());
+        rows::narrow(self.operand.view_mut::<E>(), row);
+    }
+
     /// Does all of [`Kernels::attend`] but the work that it returns.
     pub fn attention<'a, E: Element>(
         &'a mut self,

@@ -12,7 +12,7 @@ use super::{
     simd::Simd,
 };
 use crate::{
-    Batch, ModelError, Step, Stepper, board,
+    Batch, Head, ModelError, Step, Stepper, board,
     forward::{Done, Kernels, Network},
 };
 
@@ -34,13 +34,21 @@ pub(super) struct CpuStepper<S: Simd, P> {
     network: Arc<Network<CpuPart>>,
     workspace: Workspace<S, P>,
     halves: [Half; 2],
+    /// For scoring apart from a step.
+    head_input: Activations,
     submitted: Option<Step>,
 }
 
 impl<S: Simd, P: Simd> CpuStepper<S, P> {
     pub fn new(simd: S, products: P, network: Arc<Network<CpuPart>>) -> CpuStepper<S, P> {
         let workspace = Workspace::new(simd, products, network.shape);
-        CpuStepper { workspace, network, halves: Default::default(), submitted: None }
+        CpuStepper {
+            workspace,
+            network,
+            halves: Default::default(),
+            head_input: Default::default(),
+            submitted: None,
+        }
     }
 
     fn run(&mut self, Step { batch, logits, outputs }: &mut Step) -> Done {
@@ -148,5 +156,28 @@ impl<S: Simd, P: Simd> Stepper for CpuStepper<S, P> {
         let mut step = self.submitted.take().expect("a step has been submitted");
         self.run(&mut step)?;
         Ok(step)
+    }
+
+    fn head(&mut self) -> Option<&mut dyn Head> {
+        // The board family's head reads every square, and its passes overwrite each other.
+        if self.network.is_causal() { Some(self) } else { None }
+    }
+}
+
+impl<S: Simd, P: Simd> Head for CpuStepper<S, P> {
+    fn input(&self, wanted: usize) -> Vec<f32> {
+        let [first, second] = self.halves.each_ref().map(|half| &half.activations);
+        let (activations, row) =
+            wanted.checked_sub(first.rows()).map_or((first, wanted), |row| (second, row));
+        activations.operand_row::<S::Element>(row, self.network.shape.width)
+    }
+
+    fn score(&mut self, input: &[f32], batch: &Batch, logits: &mut [f32]) {
+        self.head_input.set_operand::<S::Element>(input);
+        CpuKernels::new(&mut self.workspace, &mut self.head_input, None).score(
+            batch,
+            self.network.head(),
+            logits,
+        );
     }
 }

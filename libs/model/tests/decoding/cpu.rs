@@ -101,6 +101,38 @@ fn a_batch_that_is_large_enough_to_be_cut_in_two_gives_each_game_what_it_gets_al
 }
 
 #[test]
+fn moves_that_are_scored_later_get_the_logits_that_their_step_would_have_given() {
+    let rng = &mut Rng::seed_from_u64(11);
+    let [config, ..] = configs();
+    for precision in [Precision::F32, Precision::Bf16, Precision::Int8] {
+        let model = Model::load(&lively(config.clone(), rng), Device::cpu(), precision).unwrap();
+        let mut session = model.session().unwrap();
+        assert!(session.can_score_later());
+        let start = Referee::new(Board::start(config.game));
+        let lines = [1, 2, 5].map(|plies| onward(&start, plies, rng));
+        // The larger batch is cut in two.
+        for count in [3, (64 << 20) / model.bytes_per_fork()] {
+            let mut asked = Vec::new();
+            for line in lines.iter().cycle().take(count) {
+                let mut sequence = session.begin(start.start()).unwrap();
+                asked.push((session.ask(&mut sequence, line.moves(), &[]), sequence, line));
+            }
+            session.step().unwrap();
+            asked
+                .iter_mut()
+                .for_each(|(question, sequence, _)| session.keep_for_scoring(sequence, *question));
+            for (_, mut sequence, line) in asked.into_iter().step_by(count.div_ceil(10)) {
+                let mut whole = session.begin(start.start()).unwrap();
+                let question = session.ask(&mut whole, line.moves(), line.legal_moves());
+                session.step().unwrap();
+                let expected = session.answer(question).logits.to_vec();
+                assert_eq!(session.score_later(&mut sequence, line.legal_moves()), Some(&expected[..]));
+            }
+        }
+    }
+}
+
+#[test]
 fn a_gpu_that_is_not_there_is_an_error() {
     assert!("cuda:999".parse::<Device>().unwrap_err().to_string().contains("CUDA is not available"));
     assert!("gpu".parse::<Device>().unwrap_err().to_string().contains("cuda:N"));
