@@ -1,6 +1,6 @@
 //! What a player needs of a model.
 
-use herd_rules::{Board, Referee};
+use herd_rules::{Board, Move, Referee};
 
 /// One game, or one line of a search, as an [`Evaluator`] has seen it so far.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +24,21 @@ pub trait Evaluator {
     fn end(&mut self, sequence: SequenceId);
     /// The game must go on from where the sequence was last asked about, and have a legal move.
     fn ask(&mut self, sequence: SequenceId, game: &Referee);
-    /// Starts on all that has been asked, and returns at once. Later questions go into the step after.
+    /// As [`Evaluator::ask`], but the answer may have no logits, and leave them to [`Evaluator::deferred_logits`].
+    /// About half of a search's positions are visited only once, and their logits are never needed.
+    fn ask_value(&mut self, sequence: SequenceId, game: &Referee) {
+        self.ask(sequence, game);
+    }
+    /// The logits that the sequence's last answer left out, given once and with no step.
+    fn deferred_logits(&mut self, _sequence: SequenceId, _legal: &[Move]) -> Option<&[f32]> {
+        None
+    }
+    /// The cache that a fork adds by going on for a ply.
+    fn bytes_per_fork(&self) -> usize {
+        0
+    }
+    /// Starts on all that has been asked, which may be nothing, and returns at once.
+    /// Later questions go into the step after.
     fn submit(&mut self);
     /// Waits for the answers to what has been submitted.
     fn collect(&mut self) -> Result<(), EvaluatorError>;

@@ -2,6 +2,7 @@
 //! the one batched [`GameLoop`].
 
 mod adjudication;
+mod chooser;
 pub mod engine;
 mod evaluator;
 mod failure;
@@ -14,9 +15,12 @@ mod search;
 mod single_move;
 mod spec;
 mod streams;
-mod thought;
+mod time;
+#[cfg(feature = "engines")]
+pub mod uci;
 
 pub use adjudication::{Adjudication, Adjudicator, DrawRule, ResignRule};
+pub use chooser::{Choice, MoveChooser};
 pub use evaluator::{Chances, Evaluation, Evaluator, EvaluatorError, SequenceId};
 pub use failure::{Failure, Remedy, catch_panic};
 pub use game_loop::{
@@ -28,8 +32,8 @@ pub use openings::level_opening;
 pub use players::Labeller;
 pub use players::{Decision, Pace, Player, Progress, Turn, alphabeta, appraise, greedy, random};
 pub use sampling::{Draw, Sampling, most_probable, softmax_in_place};
-pub use search::Search;
+pub use search::{Line, Resources, Search, SearchTargets, SharedSearch};
 pub use single_move::{MoveFound, SingleMove};
 pub use spec::{ModelSpec, PlayerSpec, SpecError};
 pub use streams::{GameRng, Stream, stream};
-pub use thought::{Choice, Problem, Solution, Thought};
+pub use time::{TimeBudget, TimeLeft};

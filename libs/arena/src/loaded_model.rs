@@ -1,8 +1,10 @@
 //! A model that is ready to play, and Herd's own decoder as one.
 
+use std::collections::VecDeque;
+
 use herd_checkpoint::Precision;
 use herd_model::{Model, ModelError, Question, Sequence, Session};
-use herd_rules::{Board, Referee};
+use herd_rules::{Board, Move, Referee};
 
 use crate::{Chances, Evaluation, Evaluator, EvaluatorError, SequenceId};
 
@@ -37,25 +39,54 @@ impl LoadedModel for Model {
     }
 
     fn evaluator(&self) -> Result<Box<dyn Evaluator>, EvaluatorError> {
-        let session = self.session().map_err(evaluator_error)?;
-        Ok(Box::new(SessionEvaluator { session, slots: Vec::new(), free_slots: Vec::new() }))
+        Ok(Box::new(SessionEvaluator::new(self)?))
     }
 }
 
-struct SessionEvaluator {
+struct Slot {
+    sequence: Sequence,
+    question: Option<Question>,
+    /// If it was asked for its value alone, the number of the step that answers it.
+    deferred_in: Option<u64>,
+}
+
+pub(crate) struct SessionEvaluator {
     session: Session,
-    slots: Vec<Option<(Sequence, Option<Question>)>>,
+    bytes_per_fork: usize,
+    slots: Vec<Option<Slot>>,
     free_slots: Vec<usize>,
+    /// How many steps have been submitted.
+    steps: u64,
+    /// The slots that were asked for their value alone, with the step, in order. Some may have ended since.
+    deferred: VecDeque<(usize, u64)>,
 }
 
 impl SessionEvaluator {
+    pub fn new(model: &Model) -> Result<SessionEvaluator, EvaluatorError> {
+        Ok(SessionEvaluator {
+            session: model.session().map_err(evaluator_error)?,
+            bytes_per_fork: model.bytes_per_fork(),
+            slots: Vec::new(),
+            free_slots: Vec::new(),
+            steps: 0,
+            deferred: VecDeque::new(),
+        })
+    }
+
     fn keep(&mut self, sequence: Sequence) -> SequenceId {
-        let slot = self.free_slots.pop().unwrap_or_else(|| {
+        let index = self.free_slots.pop().unwrap_or_else(|| {
             self.slots.push(None);
             self.slots.len() - 1
         });
-        self.slots[slot] = Some((sequence, None));
-        SequenceId(slot)
+        self.slots[index] = Some(Slot { sequence, question: None, deferred_in: None });
+        SequenceId(index)
+    }
+
+    fn ask_about(&mut self, index: usize, moves: &[Move], legal: &[Move]) {
+        let slot = self.slots[index].as_mut().expect("the sequence has not ended");
+        slot.question = Some(self.session.ask(&mut slot.sequence, moves, legal));
+        slot.deferred_in = legal.is_empty().then_some(self.steps + 1);
+        self.deferred.extend(slot.deferred_in.map(|step| (index, step)));
     }
 }
 
@@ -65,34 +96,56 @@ impl Evaluator for SessionEvaluator {
         Ok(self.keep(sequence))
     }
 
-    fn fork(&mut self, SequenceId(slot): SequenceId) -> SequenceId {
-        let (original, _) = self.slots[slot].as_ref().expect("the sequence has not ended");
-        let fork = self.session.fork(original);
+    fn fork(&mut self, SequenceId(index): SequenceId) -> SequenceId {
+        let original = self.slots[index].as_ref().expect("the sequence has not ended");
+        let fork = self.session.fork(&original.sequence);
         self.keep(fork)
     }
 
-    fn end(&mut self, SequenceId(slot): SequenceId) {
-        if let Some((sequence, _)) = self.slots[slot].take() {
-            self.session.end(sequence);
-            self.free_slots.push(slot);
+    fn end(&mut self, SequenceId(index): SequenceId) {
+        if let Some(slot) = self.slots[index].take() {
+            self.session.end(slot.sequence);
+            self.free_slots.push(index);
         }
     }
 
-    fn ask(&mut self, SequenceId(slot): SequenceId, game: &Referee) {
-        let (sequence, question) = self.slots[slot].as_mut().expect("the sequence has not ended");
-        *question = Some(self.session.ask(sequence, game.moves(), game.legal_moves()));
+    fn ask(&mut self, SequenceId(index): SequenceId, game: &Referee) {
+        self.ask_about(index, game.moves(), game.legal_moves());
+    }
+
+    fn ask_value(&mut self, SequenceId(index): SequenceId, game: &Referee) {
+        let legal = if self.session.can_score_later() { &[] } else { game.legal_moves() };
+        self.ask_about(index, game.moves(), legal);
+    }
+
+    fn deferred_logits(&mut self, SequenceId(index): SequenceId, legal: &[Move]) -> Option<&[f32]> {
+        self.session.score_later(&mut self.slots[index].as_mut()?.sequence, legal)
+    }
+
+    fn bytes_per_fork(&self) -> usize {
+        self.bytes_per_fork
     }
 
     fn submit(&mut self) {
+        self.steps += 1;
         self.session.submit();
     }
 
     fn collect(&mut self) -> Result<(), EvaluatorError> {
-        self.session.collect().map_err(evaluator_error)
+        self.session.collect().map_err(evaluator_error)?;
+        let answered = self.deferred.partition_point(|&(_, step)| step <= self.steps);
+        for (index, step) in self.deferred.drain(..answered) {
+            if let Some(Slot { sequence, question: Some(question), deferred_in }) = &mut self.slots[index]
+                && *deferred_in == Some(step)
+            {
+                self.session.keep_for_scoring(sequence, *question);
+            }
+        }
+        Ok(())
     }
 
-    fn evaluation(&self, SequenceId(slot): SequenceId) -> Evaluation<'_> {
-        let question = self.slots[slot].as_ref().and_then(|&(_, question)| question);
+    fn evaluation(&self, SequenceId(index): SequenceId) -> Evaluation<'_> {
+        let question = self.slots[index].as_ref().and_then(|slot| slot.question);
         let answer = self.session.answer(question.expect("the sequence was asked about"));
         Evaluation { logits: answer.logits, chances: answer.values.map(Chances::from_logits) }
     }

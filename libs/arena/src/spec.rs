@@ -179,7 +179,7 @@ impl fmt::Display for PlayerSpec {
                 match model.search {
                     Some(Search::Lookahead) => f.write_str(",lookahead=1")?,
                     Some(Search::Simulations(count)) => write!(f, ",sims={count}")?,
-                    None => {}
+                    Some(Search::Open) | None => {}
                 }
                 setting(f, "precision", model.precision)
             }

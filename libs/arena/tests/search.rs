@@ -1,39 +1,58 @@
 //! Search on an evaluator whose opinions the test chooses.
 
-use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use herd_arena::*;
 use herd_rules::{Board, Ending, Game, Move, Position, Referee};
 
 const SIMS: Option<Search> = Some(Search::Simulations(64));
 const LOOKAHEAD: Option<Search> = Some(Search::Lookahead);
+const FORK_BYTES: usize = 16 << 10;
 
 /// It also checks that it is used as a real one must be.
 struct Toy {
     logit: fn(&Board, Move) -> f32,
     value: Option<fn(&Board) -> f32>,
-    lines: Vec<Option<Line>>,
+    lines: Vec<Option<Seen>>,
+    /// Whether it leaves out the logits where it may.
+    defers: bool,
+    alive: usize,
     most_alive: usize,
+    scored: usize,
+    deepest: usize,
     asked: usize,
     steps: usize,
 }
 
 #[derive(Clone, Default)]
-struct Line {
+struct Seen {
     moves: Option<Vec<Move>>,
     logits: Vec<f32>,
     chances: Option<Chances>,
     is_waiting: bool,
+    is_deferred: bool,
 }
 
 impl Toy {
     fn new(logit: fn(&Board, Move) -> f32, value: Option<fn(&Board) -> f32>) -> Toy {
-        Toy { logit, value, lines: Vec::new(), most_alive: 0, asked: 0, steps: 0 }
+        Toy {
+            logit,
+            value,
+            lines: Vec::new(),
+            defers: true,
+            alive: 0,
+            most_alive: 0,
+            scored: 0,
+            deepest: 0,
+            asked: 0,
+            steps: 0,
+        }
     }
 
-    fn keep(&mut self, line: Line) -> SequenceId {
+    fn keep(&mut self, line: Seen) -> SequenceId {
         self.lines.push(Some(line));
-        self.most_alive = self.most_alive.max(self.lines.iter().flatten().count());
+        self.alive += 1;
+        self.most_alive = self.most_alive.max(self.alive);
         SequenceId(self.lines.len() - 1)
     }
 
@@ -44,11 +63,50 @@ impl Toy {
         game: &Referee,
         seed: u64,
     ) -> Result<Choice, EvaluatorError> {
-        let problem =
-            Problem { sampling, search, game, only: Vec::new(), abandoned: &AtomicBool::new(false) };
-        let solved = problem.solve(self, &mut stream(seed, Stream::Game(0)));
+        let mut chooser = MoveChooser::new(self, game.start(), search)?;
+        chooser.start(self, game, sampling, search);
+        let choice = self.finish(&mut chooser, game, seed);
+        chooser.end(self);
         assert!(self.lines.drain(..).all(|line| line.is_none()), "a sequence was not ended");
-        solved.map(|solution| solution.choice)
+        choice
+    }
+
+    fn finish(
+        &mut self,
+        chooser: &mut MoveChooser,
+        game: &Referee,
+        seed: u64,
+    ) -> Result<Choice, EvaluatorError> {
+        let rng = &mut stream(seed, Stream::Game(0));
+        loop {
+            self.step()?;
+            chooser.receive(self, game, rng)?;
+            if let Some(choice) = chooser.advance(self, game) {
+                return Ok(choice);
+            }
+        }
+    }
+
+    /// The chooser after its search, within this much memory.
+    fn searched(&mut self, search: Search, bytes: Option<usize>, game: &Referee) -> MoveChooser {
+        let mut chooser = MoveChooser::new(self, game.start(), Some(search)).unwrap();
+        chooser.resources.bytes = bytes;
+        chooser.start(self, game, Sampling::default(), Some(search));
+        self.finish(&mut chooser, game, 0).unwrap();
+        chooser
+    }
+
+    /// How many steps a timed search takes, if each takes a millisecond.
+    fn milliseconds(&mut self, budget: TimeBudget, game: &Referee) -> u64 {
+        let mut chooser = MoveChooser::new(self, game.start(), Some(Search::Open)).unwrap();
+        chooser.start(self, game, Sampling::default(), Some(Search::Open));
+        let is_last = |&elapsed: &u64| {
+            self.step().unwrap();
+            chooser.receive(self, game, &mut stream(0, Stream::Game(0))).unwrap();
+            chooser.check_time(budget, Duration::from_millis(elapsed));
+            chooser.advance(self, game).is_some()
+        };
+        (1..10_000).find(is_last).unwrap()
     }
 
     fn solve(&mut self, search: Option<Search>, game: &Referee) -> Choice {
@@ -62,7 +120,7 @@ impl Toy {
 
 impl Evaluator for Toy {
     fn begin(&mut self, _: &Board, _: usize) -> Result<SequenceId, EvaluatorError> {
-        Ok(self.keep(Line::default()))
+        Ok(self.keep(Seen::default()))
     }
 
     fn fork(&mut self, sequence: SequenceId) -> SequenceId {
@@ -73,6 +131,7 @@ impl Evaluator for Toy {
 
     fn end(&mut self, sequence: SequenceId) {
         self.lines[sequence.0].take().unwrap();
+        self.alive -= 1;
     }
 
     fn ask(&mut self, sequence: SequenceId, game: &Referee) {
@@ -84,7 +143,30 @@ impl Evaluator for Toy {
         line.logits = game.legal_moves().iter().map(|&legal| (self.logit)(game.board(), legal)).collect();
         let chances = |value: f32| Chances { loss: (1.0 - value) / 2.0, draw: 0.0, win: (1.0 + value) / 2.0 };
         line.chances = self.value.map(|value| chances(value(game.board())));
-        (line.is_waiting, self.asked) = (true, self.asked + 1);
+        line.is_waiting = true;
+        line.is_deferred = false;
+        self.asked += 1;
+        self.scored += 1;
+        self.deepest = self.deepest.max(game.moves().len());
+    }
+
+    fn ask_value(&mut self, sequence: SequenceId, game: &Referee) {
+        self.ask(sequence, game);
+        self.lines[sequence.0].as_mut().unwrap().is_deferred = self.defers;
+        self.scored -= usize::from(self.defers);
+    }
+
+    fn deferred_logits(&mut self, sequence: SequenceId, legal: &[Move]) -> Option<&[f32]> {
+        let line = self.lines[sequence.0].as_mut().unwrap();
+        assert!(
+            std::mem::take(&mut line.is_deferred) && !line.is_waiting && legal.len() == line.logits.len()
+        );
+        self.scored += 1;
+        Some(&line.logits)
+    }
+
+    fn bytes_per_fork(&self) -> usize {
+        FORK_BYTES
     }
 
     fn submit(&mut self) {}
@@ -98,7 +180,7 @@ impl Evaluator for Toy {
     fn evaluation(&self, sequence: SequenceId) -> Evaluation<'_> {
         let line = self.lines[sequence.0].as_ref().unwrap();
         assert!(!line.is_waiting);
-        Evaluation { logits: &line.logits, chances: line.chances }
+        Evaluation { logits: if line.is_deferred { &[] } else { &line.logits }, chances: line.chances }
     }
 }
 
@@ -162,7 +244,7 @@ fn a_deeper_mate_is_proven_by_the_tree_against_the_value_head() {
     let choice =
         Toy::new(likes_checks, LEVEL).solve(Some(Search::Simulations(400)), &position(Game::Chess, fen, ""));
     assert_eq!((choice.chosen.to_string().as_str(), choice.value), ("f8c5", Some(1.0)));
-    assert!(choice.evaluations < 400, "a proof ends the search");
+    assert!(choice.nodes < 400, "a proof ends the search");
 }
 
 #[test]
@@ -214,13 +296,13 @@ fn a_search_spends_its_simulations_in_few_steps_and_bounded_cache() {
     for sims in [2, 3, 17, 64, 1500] {
         let (mut toy, search) = (Toy::new(likes_captures, MATERIAL), Search::Simulations(sims));
         let choice = toy.solve(Some(search), &start);
-        assert_eq!((toy.asked, choice.evaluations), (sims + 1, sims + 1));
+        assert_eq!((toy.asked, choice.nodes), (sims + 1, sims + 1));
         assert!(
             toy.steps <= if sims < 64 { 1 + sims.div_ceil(2) } else { sims / 4 },
             "{sims} took {} steps",
             toy.steps
         );
-        assert!(toy.most_alive - 1 <= search.bytes(1) - search.bytes(0) && toy.most_alive < 300);
+        assert!(toy.most_alive - 1 <= search.bytes(1) - search.bytes(0));
         assert_eq!(
             toy.try_solve(Sampling::default(), Some(search), &start, 9).unwrap().chosen,
             choice.chosen
@@ -254,4 +336,167 @@ fn simulations_need_a_value_head() {
     let start = Referee::new(Board::start(Game::Chess));
     let error = Toy::new(likes_checks, None).try_solve(Sampling::default(), SIMS, &start, 0).unwrap_err();
     assert!(error.to_string().contains("needs a model with a value head"));
+}
+
+fn start_of_xiangqi() -> Referee {
+    Referee::new(Board::start(Game::Xiangqi))
+}
+
+/// A policy with clear favourites, as a trained model has.
+fn opinionated(board: &Board, legal: Move) -> f32 {
+    let hash = (board.key() ^ u64::from(legal.bits())).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (hash >> 56) as f32 / 16.0
+}
+
+#[test]
+fn only_positions_that_are_visited_again_have_their_moves_scored() {
+    let game = start_of_xiangqi();
+    let outcomes = [true, false].map(|defers| {
+        let mut toy = Toy { defers, ..Toy::new(opinionated, MATERIAL) };
+        let line = toy.searched(Search::Simulations(2000), None, &game).lines(&game, 1).remove(0);
+        assert_eq!(toy.scored < toy.asked * 3 / 4, defers, "{} of {}", toy.scored, toy.asked);
+        (line.moves, line.visits, line.value)
+    });
+    assert_eq!(outcomes[0], outcomes[1]);
+}
+
+#[test]
+fn the_tree_is_kept_from_move_to_move() {
+    let mut game = start_of_xiangqi();
+    let mut toy = Toy::new(opinionated, MATERIAL);
+    let mut chooser = toy.searched(Search::Simulations(1000), None, &game);
+    let expected = chooser.lines(&game, 1).remove(0).moves;
+    expected[..2].iter().for_each(|&played| game.play_unchecked(played));
+
+    chooser.start(&mut toy, &game, Sampling::default(), Some(Search::Open));
+    chooser.stop();
+    assert_eq!(toy.finish(&mut chooser, &game, 0).unwrap().nodes, 1);
+    assert!(expected.len() > 4 && chooser.lines(&game, 1)[0].moves == expected[2..], "{expected:?}");
+
+    // The searches may differ in kind, and go on past where the forks must be made anew.
+    for search in [None, SIMS, Some(Search::Simulations(400)), LOOKAHEAD, SIMS].into_iter().cycle().take(20) {
+        game.play_unchecked(chooser.lines(&game, 1)[0].moves[0]);
+        chooser.start(&mut toy, &game, Sampling::default(), search);
+        toy.finish(&mut chooser, &game, 0).unwrap();
+    }
+    chooser.end(&mut toy);
+    assert_eq!(toy.alive, 0);
+}
+
+#[test]
+fn a_search_goes_as_deep_and_as_far_as_its_memory_allows() {
+    let game = start_of_xiangqi();
+    let mut toy = Toy::new(|board, legal| 4.0 * opinionated(board, legal), LEVEL);
+    let bytes = 8 << 20;
+    let chooser = toy.searched(Search::Open, Some(bytes), &game);
+    assert!((10_001..20_000).contains(&chooser.nodes()), "{}", chooser.nodes());
+    assert!(toy.deepest > 20, "{}", toy.deepest);
+    assert!(toy.most_alive * FORK_BYTES <= bytes / 2, "{}", toy.most_alive);
+    assert!(toy.steps < chooser.nodes() / 8, "{} steps", toy.steps);
+}
+
+#[test]
+fn a_search_that_is_given_up_between_steps_frees_its_forks() {
+    let game = start_of_xiangqi();
+    let mut toy = Toy::new(opinionated, MATERIAL);
+    let mut chooser = MoveChooser::new(&mut toy, game.start(), SIMS).unwrap();
+    chooser.start(&mut toy, &game, Sampling::default(), SIMS);
+    for _ in 0..3 {
+        toy.step().unwrap();
+        chooser.receive(&mut toy, &game, &mut stream(0, Stream::Game(0))).unwrap();
+        assert!(chooser.advance(&mut toy, &game).is_none());
+    }
+    chooser.end(&mut toy);
+    assert_eq!(toy.alive, 0);
+}
+
+#[test]
+fn another_evaluator_can_run_a_share_of_the_simulations() {
+    let game = start_of_xiangqi();
+    let search = Some(Search::Simulations(3000));
+    let [mut main, mut helper] = [(); 2].map(|()| Toy::new(opinionated, MATERIAL));
+    let mut chooser = MoveChooser::new(&mut main, game.start(), search).unwrap();
+    chooser.resources.threads = 2;
+    chooser.start(&mut main, &game, Sampling::default(), search);
+    for _ in 0..60 {
+        main.step().unwrap();
+        chooser.receive(&mut main, &game, &mut stream(0, Stream::Game(0))).unwrap();
+        assert!(chooser.advance(&mut main, &game).is_none());
+    }
+    // The main thread's leaves wait all the while.
+    chooser.shared().unwrap().help(&mut helper, &game, &false.into()).unwrap();
+    assert_eq!(main.finish(&mut chooser, &game, 0).unwrap().nodes, 3001);
+    assert_eq!(chooser.lines(&game, 99).iter().map(|line| line.visits).sum::<u32>(), 3000);
+    assert!(helper.asked > 1000 && helper.alive == 0, "{}", helper.asked);
+}
+
+#[test]
+fn a_mate_comes_with_its_whole_line() {
+    let mut toy = Toy::new(likes_checks, LEVEL);
+    for (fen, plies) in [
+        ("kbK5/pp6/1P6/8/8/8/8/R7 w - - 0 1", 3i16),
+        ("kbK5/pp6/RP6/8/8/8/8/8 b - - 0 1", -2),
+        ("r1b1kb1r/pppp1ppp/5q2/4n3/3KP3/2N3PN/PPP4P/R1BQ1B1R b kq - 0 1", 5),
+    ] {
+        let mut game = position(Game::Chess, fen, "");
+        let line = toy.searched(Search::Simulations(2000), None, &game).lines(&game, 1).remove(0);
+        assert_eq!((line.mate_in_plies, line.moves.len() as i16), (Some(plies), plies.abs()), "{line:?}");
+        line.moves.iter().for_each(|&played| game.play(played).unwrap());
+        assert_eq!(game.verdict().map(|verdict| verdict.ending), Some(Ending::Checkmate));
+    }
+}
+
+#[test]
+fn the_improved_policy_moves_its_weight_to_what_the_search_found() {
+    let free_rook = position(Game::Chess, "4k3/7p/8/3r4/8/8/7P/3QK3 w - - 0 1", "");
+    let back_rank = position(Game::Chess, "4r1k1/5ppp/8/p7/8/8/5PPP/R5K1 w - - 0 1", "");
+    let share = |game: &Referee, targets: &SearchTargets, text: &str| {
+        assert!((targets.policy.iter().sum::<f32>() - 1.0).abs() < 1e-4);
+        targets.policy[game.legal_moves().iter().position(|legal| legal.to_string() == text).unwrap()]
+    };
+    for sims in [32, 500] {
+        let mut toy = Toy::new(|_, legal| 0.5 * rank_among(&["d1d5", "d1c1", "a1a5"], legal), MATERIAL);
+        let targets = toy.searched(Search::Simulations(sims), None, &free_rook).targets(&free_rook).unwrap();
+        assert!(share(&free_rook, &targets, "d1d5") > 0.5 && targets.value > 0.6, "{targets:?}");
+        let targets = toy.searched(Search::Simulations(sims), None, &back_rank).targets(&back_rank).unwrap();
+        assert_eq!(share(&back_rank, &targets, "a1a5"), 0.0);
+    }
+}
+
+#[test]
+fn a_fixed_time_is_used_up_and_a_clock_is_spared_when_the_move_is_clear() {
+    let milliseconds = Duration::from_millis;
+    let fixed = TimeBudget::fixed(milliseconds(100));
+    let on_the_clock = TimeBudget { usual: Some(milliseconds(100)), most: milliseconds(300) };
+    let only_move = position(Game::Chess, "7k/7p/8/8/8/8/1r5P/K2q4 w - - 0 1", "");
+    let free_queen =
+        position(Game::Chess, "rnb1kbnr/pppp1ppp/8/4p1q1/4P3/5N2/PPPP1PPP/RNBQKB1R w KQkq - 2 3", "");
+    let mut toy = Toy::new(|board, legal| 3.0 * likes_captures(board, legal), MATERIAL);
+    assert_eq!(toy.milliseconds(fixed, &free_queen), 100);
+    assert!((30..90).contains(&toy.milliseconds(on_the_clock, &free_queen)));
+    assert_eq!(toy.milliseconds(on_the_clock, &only_move), 1);
+    assert_eq!(Toy::new(likes_captures, None).milliseconds(fixed, &free_queen), 1);
+}
+
+#[test]
+fn a_clock_never_runs_out_even_if_every_move_takes_its_most() {
+    let overhead = Duration::from_millis(10);
+    for (start, increment, period) in
+        [(2000, 20, None), (60_000, 0, None), (100, 5000, None), (5000, 0, Some(40))]
+    {
+        let start = Duration::from_millis(start);
+        let mut clock =
+            TimeLeft { remaining: start, increment: Duration::from_millis(increment), moves_to_go: period };
+        let first = TimeBudget::from_clock(clock, overhead);
+        assert!(first.usual >= Some(start / 40), "{first:?}");
+        for _ in 0..200 {
+            let spent = TimeBudget::from_clock(clock, overhead).most + overhead / 10;
+            clock.remaining = clock.remaining.checked_sub(spent).expect("a loss on time") + clock.increment;
+            clock.moves_to_go = clock.moves_to_go.map(|moves| moves - 1);
+            if clock.moves_to_go == Some(0) {
+                clock.remaining += start;
+                clock.moves_to_go = period;
+            }
+        }
+    }
 }

@@ -137,6 +137,19 @@ impl Referee {
         next
     }
 
+    /// Becomes a copy of `game` in which these legal moves have been played. It reuses its memory, and generates
+    /// moves only at the end, so a search can call it for every line.
+    pub fn branch_from(&mut self, game: &Referee, line: impl Iterator<Item = Move>) {
+        self.start.clone_from(&game.start);
+        self.board.clone_from(&game.board);
+        self.history.rules = game.history.rules;
+        self.history.moves.clone_from(&game.history.moves);
+        self.history.checks.clone_from(&game.history.checks);
+        self.history.keys.clone_from(&game.history.keys);
+        line.for_each(|legal| self.history.record(&mut self.board, legal));
+        self.board.legal_moves(&mut self.legal);
+    }
+
     /// The move must be one of [`Referee::legal_moves`].
     pub fn play_unchecked(&mut self, legal: Move) {
         self.history.record(&mut self.board, legal);

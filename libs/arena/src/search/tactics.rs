@@ -10,7 +10,7 @@ const MOBILE: usize = 20;
 pub(super) struct Proof(i16);
 
 impl Proof {
-    const DRAW: Proof = Proof(0);
+    pub const DRAW: Proof = Proof(0);
     const WON: Proof = Proof(i16::MAX);
 
     fn win_in(plies: i16) -> Proof {
@@ -28,12 +28,21 @@ impl Proof {
         Proof(self.0.signum() - self.0)
     }
 
+    pub fn a_ply_later(self) -> Proof {
+        Proof(-self.0 - self.0.signum())
+    }
+
     pub fn is_win(self) -> bool {
         self > Proof::DRAW
     }
 
     pub fn is_loss(self) -> bool {
         self < Proof::DRAW
+    }
+
+    /// How many plies away the end is, for a win or a loss. It is negative for a loss.
+    pub fn plies(self) -> Option<i16> {
+        (self != Proof::DRAW).then(|| self.0.signum() * (Proof::WON.0 - self.0.abs()))
     }
 
     pub fn value(self) -> f32 {
@@ -75,6 +84,13 @@ impl Tactics {
             let lost = Proof(-Proof::WON.0);
             game.legal_moves().iter().try_fold(lost, |best, reply| Some(best.max(lost_after(reply)?)))
         })
+    }
+
+    /// A move by which the side to move gets a win or a loss that [`Tactics::within_two_plies`] proved.
+    pub fn move_towards(&self, game: &Referee, proof: Proof) -> Option<Move> {
+        let leads_there =
+            |&legal: &Move| self.within_one_ply(&game.after(legal)).map(Proof::a_ply_earlier) == Some(proof);
+        game.legal_moves().iter().copied().find(leads_there)
     }
 
     /// The referee is asked only about the few moves that could end the game.
