@@ -1,12 +1,10 @@
 use std::{
     fmt::Display,
     io,
-    sync::{Mutex, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
-use tonic::Status;
-
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The request can never succeed.
     #[error("{0}")]
@@ -19,13 +17,18 @@ pub enum Error {
     #[error("Redis: {0}")]
     Redis(redis::RedisError),
     #[error("the object store: {0}")]
-    Store(object_store::Error),
+    Store(Arc<object_store::Error>),
     #[error("{0}")]
     Full(String),
     #[error("stored data is damaged: {0}")]
     Damaged(String),
     #[error("the connection failed: {0}")]
     Connection(String),
+    /// Another call has got in the way, and this one has done nothing.
+    #[error("the cluster changed during the call: try again")]
+    Retry,
+    #[error("the orchestrator is stopping")]
+    Stopping,
 }
 
 impl From<redis::RedisError> for Error {
@@ -46,41 +49,13 @@ impl From<object_store::Error> for Error {
         };
         match causes.any(|cause| cause.downcast_ref().is_some_and(is_full)) {
             true => Error::Full("the store's disk is full: make room, or delete jobs. Nothing is lost, and work goes on when there is room".into()),
-            false => Error::Store(cause),
-        }
-    }
-}
-
-impl From<prost::DecodeError> for Error {
-    fn from(cause: prost::DecodeError) -> Error {
-        Error::Damaged(cause.to_string())
-    }
-}
-
-impl From<Error> for Status {
-    fn from(error: Error) -> Status {
-        let message = error.to_string();
-        match error {
-            Error::Invalid(_) => Status::invalid_argument(message),
-            Error::NotFound(_) => Status::not_found(message),
-            Error::Conflict(_) => Status::failed_precondition(message),
-            Error::Damaged(_) | Error::Store(object_store::Error::NotFound { .. }) => {
-                Status::data_loss(message)
-            }
-            // Callers retry these, so work goes on once Redis is back or the disk has room.
-            Error::Redis(_) | Error::Store(_) | Error::Connection(_) => Status::unavailable(message),
-            Error::Full(_) => Status::resource_exhausted(message),
+            false => Error::Store(cause.into()),
         }
     }
 }
 
 pub(crate) fn invalid(cause: impl ToString) -> Error {
     Error::Invalid(cause.to_string())
-}
-
-/// A stream from a caller has failed.
-pub(crate) fn broken(status: Status) -> Error {
-    Error::Connection(status.message().to_owned())
 }
 
 pub(crate) fn require(holds: bool, rule: impl Display) -> Result<(), Error> {

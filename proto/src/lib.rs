@@ -6,6 +6,7 @@ mod convert;
 mod feed;
 mod games;
 mod jobs;
+mod storage;
 
 pub use calls::{Claim, Incoming, PollSender, Writer};
 pub use client::{CHUNK_BYTES, Client, ClientError, Rpc};

@@ -10,7 +10,7 @@ use herd_client::{
     server::{Server, listen},
     token_in,
 };
-use herd_orchestrator::{Listener, Orchestrator, Tls};
+use herd_orchestrator::{Clock, Listener, Orchestrator, Tls};
 use serde_json::json;
 
 use super::{Common, WorkerArgs};
@@ -151,7 +151,8 @@ pub async fn orchestrator(args: OrchestratorArgs, common: &Common) -> Result<Exi
     rlimit::increase_nofile_limit(u64::MAX)?;
 
     let shutdown = signals::shutdown_token();
-    let orchestrator = Orchestrator::connect(&args.redis, &args.store, shutdown.clone()).await?;
+    let orchestrator =
+        Orchestrator::connect(&args.redis, &args.store, Clock::default(), shutdown.clone()).await?;
     let (address, http) = (server.grpc.url()?, server.http.as_ref().map(Listener::url).transpose()?);
     common.print(
         || json!({ "cluster": address, "http": http }),

@@ -78,7 +78,7 @@ async fn the_orchestrator_refuses_oversized_requests_and_goes_on() {
     for (spec, cause) in [
         (JobSpec { items: u64::MAX, ..sound.clone() }, "games"),
         (JobSpec { max_plies: u32::MAX, ..sound.clone() }, "plies"),
-        (JobSpec { players: vec![random.clone(); 100_000], ..sound.clone() }, "bytes"),
+        (JobSpec { players: vec![random.clone(); 100_000], ..sound.clone() }, "two players"),
     ] {
         let submission = Submission { id: "job".into(), spec: Some(spec), request: String::new() };
         assert!(rpc!(client, submit, submission).await.unwrap_err().to_string().contains(cause));

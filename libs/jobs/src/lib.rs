@@ -12,6 +12,7 @@ mod question;
 mod report;
 mod runs;
 mod status;
+mod storage;
 mod stored_game;
 #[cfg(test)]
 mod tests;
@@ -32,6 +33,7 @@ pub use question::{Answer, Candidate, Opinion, Question};
 pub use report::{LENGTH_BINS, LengthTest, Report, Results, Tally, merged, or_dash, percent, table};
 pub use runs::{Grant, Loop, Round, RoundVerdict, Run, Sample, Standing, TrainingState};
 pub use status::{JobAction, JobState, JobStatus, Progress, Wait};
+pub use storage::{Collected, DiskUsage, ModelDeletion, ModelUsage};
 pub use stored_game::StoredGame;
 pub use workers::{EngineOffer, Lease, Orders, Poll, Refusal, Worker};
 

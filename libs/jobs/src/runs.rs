@@ -112,6 +112,8 @@ pub struct Run {
     pub training: bool,
     /// Whether there are rounds after these, which did not fit in the message.
     pub more_rounds: bool,
+    /// When the name was first claimed, or 0. An earlier job played a deleted model of the same name.
+    pub created_ms: u64,
 }
 
 impl Run {

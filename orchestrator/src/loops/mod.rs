@@ -6,60 +6,98 @@
 mod rounds;
 
 use herd_arena::PlayerSpec;
-use herd_proto::wire::{JobState, Loop, ModelInfo, Round};
-use prost::Message;
+use herd_jobs::{BlobHash, JobState, JobStatus, Loop, ModelInfo, Round, RoundVerdict, Run};
+use herd_proto::Message;
 use redis::AsyncCommands;
 
 use crate::{
-    Error, Orchestrator,
-    database::decode_all,
-    error::{check_name, invalid, require},
-    registry::key,
+    Blobs, Error, Registry, Scheduler,
+    database::{Database, decode_all, words},
+    error::require,
+    registry::{StoredModel, check_model_name, no_model, read_model},
 };
 
-/// Leaves room in a job's id for the round.
+/// This leaves room in a job's id for the round.
 const MAX_NAME_BYTES: usize = 40;
 const MAX_ANCHORS: usize = 32;
+/// So many fit in a message, however many anchors each has.
+const MAX_ROUNDS_A_CALL: usize = 200;
 
 pub(crate) struct History {
     pub settings: Option<Loop>,
     pub ended: Vec<Round>,
     pub pending: Option<Round>,
+    /// Whether a trainer holds the name.
+    pub training: bool,
 }
 
-/// As `loop_history` in `lua/loops.lua` returns it.
-pub(crate) type StoredHistory = (Option<Vec<u8>>, Option<Vec<u8>>, Vec<Vec<u8>>, bool);
+/// As `loop_history` in `loops.lua` returns it.
+type StoredHistory = (Option<Vec<u8>>, Option<Vec<u8>>, Vec<Vec<u8>>, bool, bool);
 
 impl History {
-    pub fn read((settings, pending, ended, active): StoredHistory) -> Result<History, Error> {
+    fn read((settings, pending, ended, active, training): StoredHistory) -> Result<History, Error> {
         Ok(History {
             settings: decode_all(settings)?.pop().map(|settings| Loop { active, ..settings }),
             pending: decode_all(pending)?.pop(),
             ended: decode_all(ended)?,
+            training,
         })
+    }
+
+    /// The checkpoints that the loop is rated against.
+    pub fn anchors(&self) -> Vec<ModelInfo> {
+        self.settings
+            .iter()
+            .flat_map(|settings| &settings.anchors)
+            .filter_map(|anchor| anchor.model.clone())
+            .collect()
     }
 }
 
-impl Orchestrator {
-    /// Of the rounds that have ended, it has only the last.
-    async fn recent_history(&self, name: &str) -> Result<History, Error> {
+#[derive(Clone)]
+pub struct Loops {
+    database: Database,
+    blobs: Blobs,
+    registry: Registry,
+    scheduler: Scheduler,
+}
+
+impl Loops {
+    pub(crate) fn new(database: Database, blobs: Blobs, registry: Registry, scheduler: Scheduler) -> Loops {
+        Loops { database, blobs, registry, scheduler }
+    }
+
+    /// Of the rounds that have ended, this reads only the last.
+    pub(crate) async fn history(&self, name: &str) -> Result<History, Error> {
+        check_model_name(name)?;
         History::read(self.database.run("loop_history", (name, -1, -1)).await?)
     }
 
-    /// The checkpoints that the name's loop is rated against.
-    pub(crate) async fn anchor_models(&self, name: &str) -> Result<Vec<ModelInfo>, Error> {
-        let settings = self.recent_history(name).await?.settings.unwrap_or_default();
-        Ok(settings.anchors.into_iter().filter_map(|anchor| anchor.model).collect())
+    /// Reads a name's checkpoints, loop and rounds, leaving out its samples and the first `skip` rounds.
+    pub async fn run(&self, name: &str, skip: usize) -> Result<Run, Error> {
+        check_model_name(name)?;
+        // The range includes its end, and that one round too many shows that there are more.
+        let (created_ms, model, history): (u64, StoredModel, StoredHistory) =
+            self.database.run("run", (name, skip, skip + MAX_ROUNDS_A_CALL)).await?;
+        let model = read_model(name, model)?;
+        let History { settings, ended, pending, training } = History::read(history)?;
+        if model.checkpoints.is_empty() && !training && settings.is_none() {
+            return Err(no_model(name));
+        }
+        let mut rounds: Vec<_> = ended.into_iter().chain(pending).collect();
+        let more_rounds = rounds.len() > MAX_ROUNDS_A_CALL;
+        rounds.truncate(MAX_ROUNDS_A_CALL);
+        Ok(Run { model, samples: Vec::new(), r#loop: settings, rounds, training, more_rounds, created_ms })
     }
 
-    pub(crate) async fn change_loop(&self, mut settings: Loop) -> Result<(), Error> {
-        let name = settings.name.clone();
-        check_name("a model's name", &name)?;
+    /// Starts, changes or ends a loop.
+    pub async fn set(&self, mut settings: Loop) -> Result<(), Error> {
         if !settings.active {
-            return self.end_loop(&name).await;
+            return self.end(&settings.name).await;
         }
+        let before = self.history(&settings.name).await?;
         require(
-            name.len() <= MAX_NAME_BYTES,
+            settings.name.len() <= MAX_NAME_BYTES,
             format_args!("a loop's name may have {MAX_NAME_BYTES} letters"),
         )?;
         require(
@@ -67,108 +105,101 @@ impl Orchestrator {
             format_args!("a loop may have {MAX_ANCHORS} anchors"),
         )?;
         require(settings.gate.is_some(), "a loop needs an SPRT for its gate")?;
-        let before = self.recent_history(&name).await?;
-        self.pin_anchors(&mut settings, before.settings.as_ref()).await?;
+        let anchors = self.pin_anchors(&mut settings, before.settings.as_ref()).await?;
         rounds::check(&settings)?;
         // Games that were played under other settings do not count under these.
-        if let (Some(old), Some(round)) = (before.settings, before.pending)
-            && (Loop { active: true, ..old.clone() }) != settings
-        {
-            self.delete_jobs(rounds::job_ids(&old, &round)).await?;
+        if before.settings.as_ref().is_some_and(|old| Loop { active: true, ..old.clone() } != settings) {
+            for job in self.pending_jobs(&before).await? {
+                self.scheduler.delete(&job).await?;
+            }
         }
-        self.database.run("set_loop", (name, settings.encode_to_vec())).await
+        let dropped = words(before.anchors().iter().map(|old| old.hash).filter(|old| !anchors.contains(old)));
+        let reserved = self.blobs.require(&anchors).await?;
+        self.registry.change("set_loop", &settings.name, (settings.encode(), reserved, dropped)).await
     }
 
-    /// An anchor stays the checkpoint that it first was, wherever its tag has gone since.
-    async fn pin_anchors(&self, settings: &mut Loop, before: Option<&Loop>) -> Result<(), Error> {
+    /// An anchor stays the checkpoint that it first was, wherever its tag has gone since. Returns their hashes.
+    async fn pin_anchors(&self, settings: &mut Loop, before: Option<&Loop>) -> Result<Vec<BlobHash>, Error> {
+        let mut hashes = Vec::new();
         for anchor in &mut settings.anchors {
-            let PlayerSpec::Model(spec) = anchor.spec.parse().map_err(invalid)? else { continue };
-            let earlier =
-                before.iter().flat_map(|before| &before.anchors).find(|old| old.spec == anchor.spec);
+            let PlayerSpec::Model(spec) = &anchor.spec else { continue };
+            let earlier = before.and_then(|before| before.anchors.iter().find(|old| old.spec == anchor.spec));
             let model = match anchor.model.take().or(earlier.and_then(|old| old.model.clone())) {
                 Some(model) => model,
-                None => self.resolve_model(&spec.model).await?,
+                None => self.registry.resolve(&spec.model.as_str().into()).await?,
             };
-            self.require_blob(&model.hash).await?;
-            anchor.model = Some(model);
+            hashes.push(anchor.model.insert(model).hash);
         }
-        Ok(())
+        Ok(hashes)
+    }
+
+    /// The matches that the round under way has begun.
+    pub(crate) async fn pending_jobs(&self, history: &History) -> Result<Vec<JobStatus>, Error> {
+        let (Some(settings), Some(round)) = (&history.settings, &history.pending) else {
+            return Ok(Vec::new());
+        };
+        let ids = rounds::pairings(settings, round)?.into_iter().map(|pairing| pairing.id).collect();
+        self.scheduler.find(ids).await
     }
 
     /// A round that is under way is paused, and goes on if the loop does.
-    async fn end_loop(&self, name: &str) -> Result<(), Error> {
+    pub async fn end(&self, name: &str) -> Result<(), Error> {
         self.database.redis().srem::<_, _, ()>("herd:loops", name).await?;
-        let History { settings: Some(settings), pending: Some(round), .. } =
-            self.recent_history(name).await?
-        else {
-            return Ok(());
-        };
-        for stored in self.stored_jobs(rounds::job_ids(&settings, &round)).await? {
-            self.stop(&stored.job, JobState::Paused, "").await?;
+        for job in self.pending_jobs(&self.history(name).await?).await? {
+            self.scheduler.stop(&job, JobState::Paused, "").await?;
         }
         Ok(())
     }
 
-    pub(crate) async fn active_loops(&self) -> Result<Vec<String>, Error> {
+    pub(crate) async fn active(&self) -> Result<Vec<String>, Error> {
         Ok(self.database.redis().smembers("herd:loops").await?)
     }
 
-    pub(crate) async fn end_loops(&self) -> Result<(), Error> {
-        for name in self.active_loops().await? {
-            self.end_loop(&name).await?;
-        }
-        Ok(())
-    }
-
-    /// One loop's failure does not hold up the others.
-    pub(crate) async fn advance_loops(&self) -> Result<(), Error> {
-        let names = self.active_loops().await?;
-        futures::future::join_all(names.iter().map(|name| self.advance_loop(name)))
-            .await
-            .into_iter()
-            .collect()
-    }
-
-    async fn advance_loop(&self, name: &str) -> Result<(), Error> {
-        let History { settings: Some(settings), mut ended, pending } = self.recent_history(name).await?
-        else {
-            return Ok(());
+    /// Takes the loop a step further, and returns its settings if that has ended a round.
+    pub(crate) async fn advance(&self, name: &str) -> Result<Option<Loop>, Error> {
+        let History { settings: Some(settings), ended, pending, training } = self.history(name).await? else {
+            return Ok(None);
         };
-        let (last, latest) = (ended.pop(), self.tagged(name, "latest").await?);
-        let best = self.tagged(name, "best").await?;
-        let rated = last.as_ref().and_then(|round| round.candidate.as_ref());
-        for (tag, model) in [("latest", latest.as_ref()), ("rated", rated), ("best", best.as_ref())] {
-            let gauge = metrics::gauge!("herd_loop_step", "model" => name.to_owned(), "checkpoint" => tag);
-            gauge.set(model.map_or(0, |model| model.step) as f64);
-        }
-        for standing in last.iter().flat_map(|round| &round.anchors) {
-            // A clean sweep has only a bound.
-            if let Some(elo) = standing.elo.or(standing.elo_low).or(standing.elo_high) {
-                metrics::gauge!("herd_loop_elo", "model" => name.to_owned(), "anchor" => standing.opponent.clone()).set(elo);
-            }
-        }
+        let last = ended.last();
+        let latest = self.registry.tagged(name, "latest").await?;
+        let best = self.registry.tagged(name, "best").await?;
+        set_gauges(name, latest.as_ref(), best.as_ref(), last);
 
-        let is_new = |latest: &ModelInfo| rated.is_none_or(|rated| rated.step < latest.step);
-        match (pending, latest.filter(is_new)) {
-            (Some(round), _) => self.play_round(&settings, round).await,
+        let unrated = latest.filter(|latest| last.is_none_or(|last| last.candidate.step < latest.step));
+        let round = match (pending, unrated) {
+            (Some(round), _) => round,
+            (None, None) => return Ok(None),
             (None, Some(candidate)) => {
                 let started_ms = self.database.now_ms().await?;
-                let due_ms = last
-                    .as_ref()
-                    .map_or(0, |round| round.started_ms + 1000 * u64::from(settings.interval_seconds));
-                if started_ms < due_ms && self.database.redis().exists(key(name, "live")).await? {
-                    return Ok(());
+                let interval_ms = 1000 * u64::from(settings.interval_seconds);
+                if training && last.is_some_and(|last| started_ms < last.started_ms + interval_ms) {
+                    return Ok(None);
                 }
-                let (step, number) = (candidate.step, last.map_or(0, |round| round.number) + 1);
+                let number = last.map_or(0, |last| last.number) + 1;
+                let verdict = RoundVerdict::Pending;
                 let round =
-                    Round { number, candidate: Some(candidate), best, started_ms, ..Round::default() };
-                let opening = (name, number, step, round.encode_to_vec());
-                match self.database.run::<Option<bool>>("open_round", opening).await? {
-                    Some(_) => self.play_round(&settings, round).await,
-                    None => Ok(()),
+                    Round { number, candidate, best, verdict, gate: None, anchors: Vec::new(), started_ms };
+                let arguments = (name, number, round.candidate.step, round.encode());
+                if !self.database.run::<bool>("open_round", arguments).await? {
+                    return Ok(None);
                 }
+                round
             }
-            (None, None) => Ok(()),
+        };
+        Ok(self.play_round(&settings, round).await?.then_some(settings))
+    }
+}
+
+fn set_gauges(name: &str, latest: Option<&ModelInfo>, best: Option<&ModelInfo>, last: Option<&Round>) {
+    for (tag, model) in [("latest", latest), ("rated", last.map(|round| &round.candidate)), ("best", best)] {
+        let gauge = metrics::gauge!("herd_loop_step", "model" => name.to_owned(), "checkpoint" => tag);
+        gauge.set(model.map_or(0, |model| model.step) as f64);
+    }
+    for standing in last.iter().flat_map(|round| &round.anchors) {
+        // A match that one side won whole has only a bound.
+        if let Some(elo) = standing.elo.or(standing.elo_low).or(standing.elo_high) {
+            let anchor = standing.opponent.clone();
+            metrics::gauge!("herd_loop_elo", "model" => name.to_owned(), "anchor" => anchor).set(elo);
         }
     }
 }

@@ -1,8 +1,8 @@
 //! The registry, runs and workers.
 
 use herd_jobs::{
-    EngineOffer, Grant, Lease, Loop, Model, ModelInfo, Orders, Poll, Refusal, Round, RoundVerdict, Run,
-    Sample, Standing, TrainingState, Worker,
+    Collected, DiskUsage, EngineOffer, Grant, Lease, Loop, Model, ModelDeletion, ModelInfo, ModelUsage,
+    Orders, Poll, Refusal, Round, RoundVerdict, Run, Sample, Standing, TrainingState, Worker,
 };
 use herd_rules::Rules;
 
@@ -21,7 +21,11 @@ messages! {
     };
     Standing { opponent, job, wins, draws, losses, elo, elo_low, elo_high, failure };
     Round { number, candidate, best, verdict, gate, anchors, started_ms };
-    Run { model, samples, r#loop, rounds, training, more_rounds };
+    Run { model, samples, r#loop, rounds, training, more_rounds, created_ms };
+    ModelDeletion { model, is_whole_name, has_state, bytes, kept_for, fingerprint };
+    ModelUsage { bytes, checkpoints, state_bytes };
+    DiskUsage { bytes, models, jobs, unused_bytes, redis_bytes };
+    Collected { objects, bytes };
     EngineOffer { name, games, identity };
     Refusal { attempt, reason };
     Worker {

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use herd_orchestrator::Orchestrator;
+use herd_orchestrator::{Clock, Orchestrator};
 use herd_proto::Client;
 use tokio_util::sync::CancellationToken;
 
@@ -57,11 +57,12 @@ async fn serve(
     let store = run.home.join("store");
     let store = store.to_str().ok_or(EmbeddedError::HomeNotUtf8)?;
     let connect = async || {
-        let orchestrator = Orchestrator::connect(&redis.url(), store, stop_orchestrator.clone()).await?;
+        let orchestrator =
+            Orchestrator::connect(&redis.url(), store, Clock::default(), stop_orchestrator.clone()).await?;
         if !is_restart {
             orchestrator.pause_everything().await?;
         }
-        orchestrator.dismiss_workers().await.map(|()| orchestrator.with_private_redis())
+        orchestrator.scheduler.remove_all_workers().await.map(|()| orchestrator.with_private_redis())
     };
     let orchestrator = loop {
         match connect().await {

@@ -1,0 +1,120 @@
+//! Replays each reported game, so that only what the referee confirms is counted.
+
+use herd_jobs::{Annotations, GameOutcome, Items, Job, JobSpec, Label, PlayedGame};
+use herd_rules::{Board, Ending, Move, MoveList, Outcome, Position, Referee, Side, Verdict};
+
+use crate::{Error, error::invalid};
+
+/// Returns for each item its lease, index and plies, and then its outcomes.
+pub(super) fn entries(spec: &JobSpec, items: &Items) -> Result<Vec<u8>, Error> {
+    let mut entries = Vec::new();
+    for item in &items.items {
+        if item.index >= spec.items || item.games.len() as u64 != spec.games_per_item() {
+            return Err(invalid(format!("item {} is not a whole item of the job", item.index)));
+        }
+        entries.extend(item.lease.to_le_bytes());
+        entries.extend((item.index as u32).to_le_bytes());
+        entries.extend((item.games.iter().map(|game| game.moves.len()).sum::<usize>() as u32).to_le_bytes());
+        for (played, side) in item.games.iter().zip(Side::BOTH) {
+            let refused =
+                |cause| invalid(format!("the referee refuses a game of item {}: {cause}", item.index));
+            entries.extend(outcome(spec, played, side).map_err(refused)?.to_bytes());
+        }
+    }
+    Ok(entries)
+}
+
+/// Checks legality only, as for a recorded game. `check` sees each ply's number and legal moves.
+pub(super) fn replay(
+    mut board: Board,
+    moves: &[Move],
+    mut check: impl FnMut(usize, &[Move]) -> Result<(), String>,
+) -> Result<(), String> {
+    let mut legal = MoveList::new();
+    for (ply, &played) in moves.iter().enumerate() {
+        board.legal_moves(&mut legal);
+        if !legal.contains(&played) {
+            return Err(format!("move {} is not legal", ply + 1));
+        }
+        check(ply, &legal)?;
+        board.play_unchecked(played);
+    }
+    Ok(())
+}
+
+/// `side` is the first player's.
+fn outcome(spec: &JobSpec, played: &PlayedGame, side: Side) -> Result<GameOutcome, String> {
+    let outcome = GameOutcome::of(played).filter(|outcome| u32::from(outcome.plies) <= spec.max_plies);
+    let outcome = outcome.ok_or_else(|| format!("it has more than {} plies", spec.max_plies))?;
+    if played.opening_plies > outcome.plies.into() || (spec.book().is_none() && played.fen.is_some()) {
+        return Err("it does not have one of the job's openings".into());
+    }
+    let start = played.start(spec.game).map_err(|cause| cause.to_string())?;
+    let opener = start.side_to_move();
+    let chosen_plies = played.opening_plies..outcome.plies.into();
+    match (&spec.job, &played.annotations) {
+        (Job::Label { .. }, Annotations::Labels(labels)) => {
+            return check_labels(start, played, labels).and(Ok(outcome));
+        }
+        (Job::Label { .. }, _) => return check_labels(start, played, &[]).and(Ok(outcome)),
+        (Job::Rollout { .. }, annotations) => check_choices(
+            annotations,
+            chosen_plies.filter(|ply| ply.is_multiple_of(2) == (opener == side)).count(),
+        )?,
+        (_, Annotations::None) => {}
+        (_, Annotations::Notes(notes)) if notes.len() == chosen_plies.len() => {}
+        _ => return Err("it does not have a note for each move after the opening".into()),
+    }
+    let referee = Referee::replay(start, played.moves.iter().copied()).map_err(|cause| cause.to_string())?;
+    let rules = spec.rules().map_err(|cause| cause.to_string())?;
+    check_verdict(spec, &referee.with_rules(rules), outcome).and(Ok(outcome))
+}
+
+fn check_verdict(spec: &JobSpec, referee: &Referee, outcome: GameOutcome) -> Result<(), String> {
+    let claimed = outcome.verdict;
+    let confirmed = match (referee.verdict(), claimed.ending) {
+        (Some(verdict), _) => claimed == verdict,
+        (None, Ending::IllegalMove) => {
+            claimed == Verdict::loss_for(referee.board().side_to_move(), Ending::IllegalMove)
+        }
+        (None, Ending::MaxPlies) => {
+            u32::from(outcome.plies) == spec.max_plies && claimed.outcome == Outcome::Draw
+        }
+        (None, Ending::AdjudicatedWin) => {
+            spec.adjudication.resign.is_some() && claimed.outcome != Outcome::Draw
+        }
+        (None, Ending::AdjudicatedDraw) => {
+            spec.adjudication.draw.is_some() && claimed.outcome == Outcome::Draw
+        }
+        (None, _) => false,
+    };
+    confirmed
+        .then_some(())
+        .ok_or_else(|| format!("it does not end {} by {}", claimed.outcome, claimed.ending))
+}
+
+/// One number that is not finite would spoil the learner's weights.
+fn check_choices(annotations: &Annotations, moves: usize) -> Result<(), String> {
+    let is_sound =
+        |numbers: &[f32]| numbers.len() == moves && numbers.iter().all(|number| number.is_finite());
+    match annotations {
+        Annotations::Choices { log_probabilities, values }
+            if is_sound(log_probabilities) && is_sound(values) =>
+        {
+            Ok(())
+        }
+        Annotations::None if moves == 0 => Ok(()),
+        _ => Err(format!("it lacks a probability and a value for each of the learner's {moves} moves")),
+    }
+}
+
+fn check_labels(start: Board, played: &PlayedGame, labels: &[Label]) -> Result<(), String> {
+    if labels.len() != played.moves.len() {
+        return Err("it does not have a label for each move".into());
+    }
+    replay(start, &played.moves, |ply, legal| {
+        let Label { moves, scores } = &labels[ply];
+        let is_sound = moves.len() == scores.len() && moves.iter().all(|candidate| legal.contains(candidate));
+        is_sound.then_some(()).ok_or_else(|| format!("the label of move {} is not of legal moves", ply + 1))
+    })
+}
