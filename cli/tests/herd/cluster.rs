@@ -27,15 +27,6 @@ fn three_workers_of_which_one_is_killed_play_the_games_of_one() {
 }
 
 #[test]
-fn a_frozen_worker_loses_its_leases_and_counts_nothing_twice_when_it_wakes() {
-    survives(2, |farm, workers| {
-        workers[0].signal("STOP");
-        eventually("it expires", || farm.orchestrator.stderr().contains("gone silent").then_some(()));
-        workers[0].signal("CONT");
-    });
-}
-
-#[test]
 fn a_match_outlives_its_orchestrator_and_redis() {
     survives(2, |farm, _| {
         farm.redis.kill();

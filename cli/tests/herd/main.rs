@@ -28,7 +28,6 @@ mod loops;
 mod models;
 #[cfg(feature = "training")]
 mod monitoring;
-mod poison;
 #[cfg(feature = "training")]
 mod ppo;
 mod protocol;

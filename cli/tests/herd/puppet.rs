@@ -1,10 +1,9 @@
 //! A worker's stream with no worker behind it, for tests to play by hand.
 
 use herd_proto::{
-    Client, pack_moves,
-    wire::{Item, Items, Lease, Orders, PlayedGame, Poll},
+    Client,
+    wire::{Orders, Poll},
 };
-use herd_rules::{Game, Move, Verdict};
 use tokio::sync::mpsc;
 
 pub struct Puppet {
@@ -32,28 +31,5 @@ impl Puppet {
                 return orders;
             }
         }
-    }
-
-    /// Asks for items of the job named `job`.
-    pub async fn poll(&mut self, leases: &[u64], items: u64) -> Orders {
-        let appetites = [("job".to_owned(), items)].into();
-        self.send(Poll { leases: leases.into(), appetites, ..Poll::default() }).await
-    }
-
-    /// Closes the stream with no farewell, as a crash does, and returns once the orchestrator has seen that.
-    pub async fn die(mut self) {
-        drop(self.polls);
-        while let Ok(Some(_)) = self.orders.message().await {}
-    }
-}
-
-/// Two games of one move, for the job named `job`.
-pub fn pair(lease: &Lease, index: u64, first_move: &str, verdict: Verdict) -> Items {
-    let moves = pack_moves(&[Move::parse(Game::Xiangqi, first_move).unwrap()]);
-    let game = PlayedGame { moves, verdict: verdict.to_byte().into(), ..PlayedGame::default() };
-    Items {
-        job: "job".into(),
-        items: vec![Item { index, lease: lease.id, games: vec![game.clone(), game] }],
-        ..Items::default()
     }
 }

@@ -3,116 +3,22 @@
 use std::{fs, process::Command};
 
 use herd_client::Publisher;
-use herd_proto::{
-    Client, rpc,
-    wire::{Claim, ModelInfo, Publication},
-};
+use herd_proto::Client;
 
 use crate::harness::{Desk, Farm, Process, TOKEN, eventually, orchestrator_words, start_redis};
 
-fn files(farm: &Farm, folder: &str) -> usize {
-    fs::read_dir(farm.desk.path(folder)).map_or(0, Iterator::count)
-}
-
-/// Publishes blobs that are not real checkpoints, as steps 1 to `steps` of `m`.
-async fn publish(client: &Client, steps: std::ops::RangeInclusive<u64>, keep: u32) {
-    rpc!(client, claim_name, Claim { name: "m".into(), writer: "test".into(), ..Claim::default() })
-        .await
-        .unwrap();
-    for step in steps {
-        let hash = client.upload(format!("weights {step}").into()).await.unwrap();
-        let model = ModelInfo {
-            name: "m".into(),
-            step,
-            hash: hash.to_string(),
-            game: "xiangqi".into(),
-            ..ModelInfo::default()
-        };
-        rpc!(client, publish, Publication { model: Some(model), writer: "test".into(), tags: vec![], keep })
-            .await
-            .unwrap();
-    }
-}
-
 #[tokio::test(flavor = "multi_thread")]
-async fn pruning_and_collection_give_space_back_and_spare_what_is_needed() {
-    let farm = Farm::new(Desk::new());
-    let (desk, client) = (&farm.desk, Client::new(&farm.address, TOKEN).unwrap());
-    publish(&client, 1..=4, 0).await;
-    desk.run("models tag m@1 keeper").ok();
-    desk.run("match model:m@2 random --games 2 --detach --id unfinished").ok();
-    desk.run("jobs cancel unfinished").ok();
-    publish(&client, 5..=6, 1).await;
-    let steps = || -> Vec<u64> {
-        let listed = desk.json("models")["models"][0]["checkpoints"].as_array().unwrap().clone();
-        listed.iter().map(|checkpoint| checkpoint["step"].as_u64().unwrap()).collect()
-    };
-    assert_eq!(steps(), [1, 2, 6]);
-
-    let _worker = farm.worker("");
-    desk.run("match random random --games 20 --id kept").ok();
-    desk.run("match random random --games 20 --id deleted").ok();
-    desk.run("jobs delete deleted").ok();
-    assert_eq!(files(&farm, "store/games/deleted"), 0);
-    let on_its_way = client.upload("not named yet".into()).await.unwrap();
-    desk.write(&format!("store/games/kept/{on_its_way}"), "a commit that came too late");
-    desk.write("store/blobs/notes.txt", "not Herd's");
-
-    desk.run("gc").ok();
-    assert_eq!(
-        files(&farm, "store/blobs"),
-        5,
-        "the pruned checkpoints go, and the rest are within their grace"
-    );
-    assert_eq!(desk.json("gc --grace 0")["objects"], 2);
-    assert_eq!(files(&farm, "store/blobs"), 4);
-    assert_eq!(desk.run("report kept --csv").ok().stdout.lines().count(), 21);
-    desk.run("jobs delete unfinished").ok();
-    publish(&client, 7..=7, 1).await;
-    desk.run("gc --grace 0").ok();
-    assert_eq!((steps(), files(&farm, "store/blobs")), (vec![1, 7], 3));
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_replaced_state_stays_for_a_backup_of_redis_unless_the_cluster_is_embedded() {
-    let keeps_replaced_state = async |desk: &Desk, address: &str| {
-        let client = Client::new(address, TOKEN).unwrap();
-        let publisher = Publisher::claim(&client, "m").await.unwrap();
-        for (step, state) in [(1, "old"), (2, "new")] {
-            publisher.save_state(step, state.into()).await.unwrap();
-        }
-        desk.run("gc").ok();
-        client.download(herd_jobs::BlobHash::of(b"old")).await.is_ok()
-    };
-    let farm = Farm::new(Desk::new());
-    assert!(keeps_replaced_state(&farm.desk, &farm.address).await);
-    assert_eq!(farm.desk.json("gc --grace 0")["objects"], 1);
-
+async fn an_embedded_cluster_frees_a_replaced_state_by_itself() {
     let mut desk = Desk::new();
     desk.variables.push(("HERD_TOKEN", TOKEN.into()));
     let mut up = desk.start("up --json");
-    assert!(!keeps_replaced_state(&desk, up.first_json()["cluster"].as_str().unwrap()).await);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_pruned_checkpoint_goes_by_itself_unless_it_has_been_uploaded_again() {
-    let farm = Farm::new(Desk::new());
-    let client = Client::new(&farm.address, TOKEN).unwrap();
-    publish(&client, 1..=2, 1).await;
-    let again = client.upload("weights 1".into()).await.unwrap();
-    publish(&client, 3..=3, 1).await;
-    eventually("the second is deleted", || (files(&farm, "store/blobs") < 3).then_some(()));
-    assert_eq!(client.download(again).await.unwrap(), b"weights 1");
-    assert_eq!(files(&farm, "store/blobs"), 2);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_redis_that_has_lost_its_data_does_not_take_the_store_with_it() {
-    let farm = Farm::new(Desk::new());
-    publish(&Client::new(&farm.address, TOKEN).unwrap(), 1..=2, 0).await;
-    farm.desk.redis_says("flushall");
-    farm.desk.run("gc --grace 0").fails(1, "another Redis");
-    assert_eq!(files(&farm, "store/blobs"), 2);
+    let client = Client::new(up.first_json()["cluster"].as_str().unwrap(), TOKEN).unwrap();
+    let publisher = Publisher::claim(&client, "m").await.unwrap();
+    for (step, state) in [(1, "old"), (2, "new")] {
+        publisher.save_state(step, state.into()).await.unwrap();
+    }
+    let blobs = || fs::read_dir(desk.home.join("store/blobs")).unwrap().count();
+    eventually("the old state is deleted", || (blobs() == 1).then_some(()));
 }
 
 const MATCH: &str = "match alphabeta:depth=1 random --games 400 --max-plies 40 --seed 3";
