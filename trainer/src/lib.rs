@@ -19,6 +19,7 @@ mod muon;
 mod nccl;
 mod network;
 mod optimiser;
+mod played;
 pub mod ppo;
 mod rank;
 mod recipe;
@@ -35,6 +36,7 @@ mod supervised;
 mod tensorboard;
 mod threads;
 mod training_loop;
+mod values;
 
 use std::path::PathBuf;
 
@@ -42,6 +44,7 @@ pub use corpus::{Cache, Corpus, CorpusStats};
 pub use decoder::{Decoder, Logits};
 pub use device::open_device;
 pub use network::Network;
+pub use played::{Batches, Collate, GameBatch, PlayedGames, Publishing};
 pub use recipe::{Decay, OptimiserKind, Recipe};
 pub use run::{Budget, Controls, Ending, Event, Progress, Run, Sample, Score, Snapshot, Summary};
 pub use sequence_builder::{GameView, Ply, SequenceBuilder, Window};

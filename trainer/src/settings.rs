@@ -27,6 +27,14 @@ impl Changes {
         overlay(&mut self.0, later.0);
     }
 
+    /// For settings that serde cannot check by itself.
+    pub(crate) fn refuse_unknown_keys(&self, known: impl Iterator<Item = String>) -> Result<(), TrainError> {
+        let known = Vec::from_iter(known);
+        let Some(unknown) = self.0.keys().find(|key| !known.contains(key)) else { return Ok(()) };
+        let message = format!("unknown field `{unknown}`, expected one of `{}`", known.join("`, `"));
+        Err(TrainError::Recipe(with_suggestion(&message)))
+    }
+
     /// Changes the preset that they name, or else `base`.
     pub fn apply(&self, base: &Recipe) -> Result<Recipe, TrainError> {
         let mut changes = self.0.clone();

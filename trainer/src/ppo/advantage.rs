@@ -24,14 +24,6 @@ impl Estimator {
     }
 }
 
-/// The chances of a loss, a draw and a win whose win minus loss is `expected`. They leave as much to a draw as
-/// they can if the game was drawn, and otherwise nothing.
-pub(super) fn chances(expected: f32, drawn: bool) -> [f32; 3] {
-    let expected = expected.clamp(-1.0, 1.0);
-    let draw = if drawn { 1.0 - expected.abs() } else { 0.0 };
-    [(1.0 - draw - expected) / 2.0, draw, (1.0 - draw + expected) / 2.0]
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -64,12 +56,5 @@ mod tests {
         // Cut after two moves, the first return is the value then, discounted twice.
         let cut = Estimator { horizon: 2, ..estimator }.advantages(&VALUES, Some(-1.0));
         assert_near(&cut, [0.81 * 0.5 - 0.2, -0.9 + 0.4, -1.0 - 0.5]);
-    }
-
-    #[test]
-    fn chances_keep_the_expected_score() {
-        assert_near(&chances(0.5, false), [0.25, 0.0, 0.75]);
-        assert_near(&chances(-0.25, true), [0.25, 0.75, 0.0]);
-        assert_near(&chances(1.5, true), [0.0, 0.0, 1.0]);
     }
 }

@@ -3,11 +3,8 @@
 use herd_encoding::Encoding;
 use herd_rules::Rules;
 
-use super::{
-    Trajectory,
-    advantage::{Estimator, chances},
-};
-use crate::{Capacity, GameView, MicroBatch, SequenceBuilder, Window};
+use super::{PpoState, Settings, Trajectory, advantage::Estimator};
+use crate::{Capacity, Collate, GameView, MicroBatch, SequenceBuilder, Window, values::chances};
 
 /// A batch's rows are sorted by length into this many groups, each padded only to its own longest.
 const LENGTH_GROUPS: usize = 4;
@@ -42,11 +39,12 @@ struct Row<'a> {
     window: Window,
 }
 
-pub(super) struct Collator {
-    pub encoding: Encoding,
-    pub estimator: Estimator,
-    pub material_share: f32,
-    pub rules: Rules,
+pub struct Collator {
+    encoding: Encoding,
+    estimator: Estimator,
+    material_share: f32,
+    rules: Rules,
+    value_warmup_steps: u64,
 }
 
 /// The mean and the deviation of a batch's advantages.
@@ -66,9 +64,11 @@ impl Normalisation {
     }
 }
 
-impl Collator {
-    /// Empty if the learner made no move.
-    pub fn micro_batches(&self, batch: &[Trajectory], capacity: Capacity) -> Vec<MicroBatch<PpoTargets>> {
+impl Collate for Collator {
+    type Game = Trajectory;
+    type Targets = PpoTargets;
+
+    fn micro_batches(&self, batch: &[Trajectory], capacity: Capacity) -> Vec<MicroBatch<PpoTargets>> {
         let estimates: Vec<Advantages> = batch.iter().map(|trajectory| self.estimates(trajectory)).collect();
         let mut rows = Vec::new();
         for (trajectory, estimates) in batch.iter().zip(&estimates) {
@@ -85,6 +85,24 @@ impl Collator {
             .flat_map(|group| capacity.split(group, |row| row.window.tokens))
             .map(|rows| self.micro_batch(&rows, normalisation))
             .collect()
+    }
+
+    fn adjust(&self, targets: &mut PpoTargets, steps: u64) {
+        targets.is_warming_up = steps < self.value_warmup_steps;
+    }
+}
+
+impl Collator {
+    pub fn new(state: &PpoState) -> Collator {
+        let Settings { discount, lambda, horizon, material_share, rules, value_warmup_steps, .. } =
+            state.settings;
+        Collator {
+            encoding: state.reference.config().encoding(),
+            estimator: Estimator { discount, lambda, horizon },
+            material_share,
+            rules,
+            value_warmup_steps,
+        }
     }
 
     fn estimates(&self, trajectory: &Trajectory) -> Advantages {
@@ -164,6 +182,7 @@ mod tests {
             estimator: Estimator { discount: 1.0, lambda: 1.0, horizon: 8 },
             material_share: 0.0,
             rules: Rules::Wxf,
+            value_warmup_steps: 0,
         };
         let window = Window::all(&collator.encoding, trajectory.moves.len()).next().unwrap();
         let row = Row { trajectory: &trajectory, estimates: &collator.estimates(&trajectory), window };

@@ -8,8 +8,8 @@ use herd_rules::{Board, Move, Position, Side};
 use rand::{SeedableRng, seq::SliceRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::{Trajectory, TrajectoryBatch};
-use crate::{Corpus, Run, TrainError, corpus::Place, seed_from};
+use super::Trajectory;
+use crate::{Corpus, GameBatch, Run, TrainError, corpus::Place, seed_from};
 
 /// Positions that are valued in one step of a session.
 const STEP_POSITIONS: usize = 256;
@@ -79,18 +79,19 @@ impl Replay {
         self.order.iter().skip(batch as usize * self.batch_games).take(self.batch_games).copied().collect()
     }
 
-    fn batch(&mut self) -> Result<TrajectoryBatch, ModelError> {
+    fn batch(&mut self) -> Result<GameBatch<Trajectory>, ModelError> {
         if let Some(newer) = self.critic.take() {
             self.session = Some(Model::load(&newer, self.device, self.precision)?.session()?);
         }
-        let (places, mut batch) = (self.next_games(), TrajectoryBatch::default());
+        let places = self.next_games();
+        let mut games = Vec::new();
         let session = self.session.as_mut().expect("a critic begins with a checkpoint");
         for game in places.into_iter().map(|place| self.corpus.game(place)) {
             let start = game.start().unwrap_or_else(|| Board::start(self.corpus.game));
             let moves: Vec<Move> = game.moves().collect();
             let values = values(session, &start, &moves)?;
             let sides: [Side; 2] = [start.side_to_move(), !start.side_to_move()];
-            batch.trajectories.extend(sides.into_iter().enumerate().map(|(first_ply, learner)| Trajectory {
+            games.extend(sides.into_iter().enumerate().map(|(first_ply, learner)| Trajectory {
                 start: start.clone(),
                 moves: moves.clone(),
                 opening_plies: 0,
@@ -100,12 +101,12 @@ impl Replay {
                 log_probabilities: None,
             }));
         }
-        Ok(batch)
+        Ok(GameBatch { games, curves: Vec::new() })
     }
 }
 
 impl Iterator for Replay {
-    type Item = Result<TrajectoryBatch, TrainError>;
+    type Item = Result<GameBatch<Trajectory>, TrainError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         Some(self.batch().map_err(|cause| TrainError::Source(cause.into())))

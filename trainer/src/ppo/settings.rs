@@ -3,7 +3,7 @@ use herd_rules::{Outcome, Rules};
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
-use crate::{Changes, Recipe, TrainError, with_suggestion};
+use crate::{Changes, Recipe, TrainError};
 
 const MOST_OPPONENTS: usize = 32;
 /// The keys that may be given although they have no default, and so are in no table of the defaults.
@@ -91,7 +91,9 @@ impl Default for Settings {
 
 impl Settings {
     pub fn changed(&self, changes: &Changes) -> Result<Settings, TrainError> {
-        refuse_unknown_keys(&changes.0)?;
+        // Serde cannot refuse unknown keys beside a flattened field.
+        let usual_keys = Settings::default().table().into_iter().map(|(key, _)| key);
+        changes.refuse_unknown_keys(usual_keys.chain(OPTIONAL_KEYS.map(String::from)))?;
         let mut table = self.table();
         table.extend(changes.0.clone());
         let settings: Settings = table.try_into().map_err(crate::settings::invalid)?;
@@ -140,15 +142,6 @@ impl Settings {
             ("kl_weight", self.kl_weight, 0.0..=100.0),
         ])
     }
-}
-
-/// Serde cannot refuse unknown keys beside a flattened field.
-fn refuse_unknown_keys(changes: &Table) -> Result<(), TrainError> {
-    let defaults = Settings::default().table();
-    let known: Vec<&str> = defaults.keys().map(String::as_str).chain(OPTIONAL_KEYS).collect();
-    let Some(unknown) = changes.keys().find(|key| !known.contains(&key.as_str())) else { return Ok(()) };
-    let message = format!("unknown field `{unknown}`, expected one of `{}`", known.join("`, `"));
-    Err(TrainError::Recipe(with_suggestion(&message)))
 }
 
 #[cfg(test)]

@@ -51,7 +51,7 @@ impl PpoState {
         }
     }
 
-    pub(super) fn to_bytes(&self) -> Vec<u8> {
+    pub fn to_bytes(&self) -> Vec<u8> {
         let settings = toml::to_string(&self.settings).expect("settings serialise");
         let reference = self.reference.to_bundle();
         Stored { settings, reference, is_offline: self.is_offline, fingerprint: self.fingerprint }

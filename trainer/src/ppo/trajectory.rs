@@ -1,10 +1,8 @@
 use std::borrow::Cow;
 
-use herd_arena::appraise;
 use herd_rules::{Board, Move, Outcome, Position, Referee, Rules, Side};
 
-/// A lead of this many hundredths of a soldier or pawn counts as about three quarters of a win.
-const DECISIVE_LEAD: f32 = 800.0;
+use crate::values;
 
 /// One side's play in a game.
 pub struct Trajectory {
@@ -65,13 +63,13 @@ impl Trajectory {
         self.plies().map(move |ply| {
             self.moves[played..ply].iter().for_each(|&next| board.play_unchecked(next));
             played = ply;
-            (appraise(&board, 0) as f32 / DECISIVE_LEAD).tanh()
+            values::of_material(&board)
         })
     }
 
     /// 1 for a win and -1 for a loss.
     pub(super) fn reward(&self) -> Option<f32> {
-        self.outcome.map(|outcome| outcome.half_points(self.learner) as f32 - 1.0)
+        self.outcome.map(|outcome| values::of_outcome(outcome, self.learner))
     }
 
     /// The learner's score from 0 to 1, as a match would count it.

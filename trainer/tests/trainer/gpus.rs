@@ -9,7 +9,10 @@ use std::{
 use herd_checkpoint::Precision;
 use herd_model::Device;
 use herd_rules::{Board, Game, Outcome, Side};
-use herd_trainer::{Budget, Controls, Decoder, Event, Run, State, Summary, TrainError, open_device, ppo};
+use herd_trainer::{
+    Budget, Controls, Decoder, Event, GameBatch, PlayedGames, Publishing, Run, State, Summary, TrainError,
+    open_device, ppo,
+};
 use tch::Tensor;
 
 use crate::{
@@ -139,10 +142,7 @@ fn a_ppo_step_waits_once_and_learns_what_it_does_on_a_cpu() {
             values: vec![0.0; 10],
             log_probabilities: Some(vec![-3.5; 10]),
         };
-        Ok(ppo::TrajectoryBatch {
-            trajectories: (0..6).map(trajectory).collect(),
-            ..ppo::TrajectoryBatch::default()
-        })
+        Ok(GameBatch { games: (0..6).map(trajectory).collect(), curves: Vec::new() })
     };
     let train = |devices| {
         let run = run_on(devices, "");
@@ -153,7 +153,10 @@ fn a_ppo_step_waits_once_and_learns_what_it_does_on_a_cpu() {
         let settings = ppo_state.settings.clone();
         let reference = ppo_state.reference.clone();
         let objective = move |device| ppo::ClippedObjective::new(&settings, reference.clone(), device);
-        let mut source = ppo::Experience::new(ppo_state, &run, Box::new(std::iter::repeat_with(batch)));
+        let batches = Box::new(std::iter::repeat_with(batch));
+        let publishing = Publishing { every: 8, most_delay: 32 };
+        let mut source =
+            PlayedGames::new(ppo::Collator::new(&ppo_state), batches, publishing, Vec::new(), &run);
         let mut waits = [0; STEPS as usize + 1];
         let read = |event| {
             if let Event::Progress(at) = event {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use herd::{commands::Common, signals};
 use herd_trainer::{
     Changes,
-    runs::{ClaimedRun, PpoResult, PpoRun, Trained, describe_scores},
+    runs::{ClaimedRun, PpoResult, PpoRun, Trained, USUAL_KEEP, describe_scores},
 };
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ use crate::arguments::{RecipeArgs, RunArgs};
 #[derive(clap::Args)]
 #[command(mut_arg("keep", |keep| keep.help(format!(
     "Delete all but the newest N checkpoints, besides those that a tag or a job needs [default: {}]",
-    PpoRun::USUAL_KEEP
+    USUAL_KEEP
 ))))]
 #[command(mut_arg("minutes", |minutes| minutes.help("Train for this long [default: 30, or one pass over --data]")))]
 #[command(mut_arg("from", |from| from.required_unless_present("resume")))]
@@ -43,7 +43,7 @@ pub async fn ppo(args: PpoArgs, common: &Common) -> Result<ExitCode> {
     let cluster = common.connect()?;
     let ppo = PpoRun { data: &args.data, changes: &changes, accept_changed_data: args.accept_changed_data };
     let train = async |claimed: &mut ClaimedRun| {
-        claimed.keep_by_default(PpoRun::USUAL_KEEP);
+        claimed.keep_by_default(USUAL_KEEP);
         ppo.train(claimed).await
     };
     let PpoResult { trained: Trained { summary, latest }, scores } =

@@ -1,24 +1,28 @@
 //! Learning from the results of games, with PPO.
 
-mod gate;
 mod league;
-mod rollouts;
+mod opponent;
 
-use std::{path::PathBuf, sync::atomic::Ordering};
+use std::path::PathBuf;
 
-use futures::FutureExt;
-use herd_checkpoint::Checkpoint;
-use herd_jobs::{ModelInfo, percent};
-use tokio::sync::{mpsc, watch};
+use herd_arena::ModelSpec;
+use herd_jobs::percent;
+use tokio::sync::mpsc;
 
-use self::{gate::Gate, league::League};
-use super::{ClaimedRun, Result, RunError, Trained, Within, data};
+use self::league::League;
+use super::{
+    ClaimedRun, Result, RunError, Trained, data,
+    playing::{self, Gate, USUAL_BUDGET, job_id},
+};
 use crate::{
-    Budget, Changes, Run, Snapshot,
-    ppo::{ClippedObjective, Critic, Experience, PpoState, Replay, TrajectoryBatches},
+    Batches, Budget, Changes, PlayedGames, Publishing, Run, Snapshot,
+    ppo::{ClippedObjective, Collator, Critic, PpoState, Replay, Settings, Trajectory},
 };
 
-const USUAL_SECONDS: f64 = 30.0 * 60.0;
+const METHOD: &str = "ppo";
+/// A match for `best` has as many games as this many steps, and so adds a twelfth to the workers' games.
+const MATCH_STEPS: u64 = 16;
+const STEPS_BETWEEN_MATCHES: u64 = 200;
 
 /// What a stretch of PPO learns from.
 pub struct PpoRun<'a> {
@@ -41,24 +45,16 @@ pub fn describe_scores(scores: &[(String, f64)]) -> String {
 }
 
 impl PpoRun<'_> {
-    /// A checkpoint comes every few seconds, and a worker may still be fetching one that is a few behind.
-    pub const USUAL_KEEP: u32 = 8;
-
     /// Trains until the run's budget is spent, or it is stopped or paused. It may be called again.
     pub async fn train(&self, claimed: &mut ClaimedRun<'_>) -> Result<PpoResult> {
         let ppo_state = self.ppo_state(claimed)?;
         let recipe = ppo_state.settings.recipe(ppo_state.reference.config())?;
-        let run = claimed.plan(recipe, Budget::Seconds(USUAL_SECONDS), vec!["rollouts".into()])?;
+        let run = claimed.plan(recipe, USUAL_BUDGET, vec!["rollouts".into()])?;
         if ppo_state.is_offline {
             let trained = self.replay(claimed, ppo_state, run).await?;
             return Ok(PpoResult { trained, scores: Vec::new() });
         }
-        let result = play(claimed, ppo_state, run).await?;
-        let summary = &result.trained.summary;
-        if summary.progress.steps == 0 && summary.is_complete() {
-            return Err(RunError::NoRollouts);
-        }
-        Ok(result)
+        play(claimed, ppo_state, run).await
     }
 
     fn ppo_state(&self, claimed: &ClaimedRun) -> Result<PpoState> {
@@ -103,62 +99,49 @@ impl PpoRun<'_> {
         };
         let critic = Critic::new(weights);
         let games = Replay::new(corpus, &run, steps, critic.clone())?;
-        let on_publish = |_: &ModelInfo, snapshot: &Snapshot| critic.replace(snapshot.checkpoint.clone());
-        learn(claimed, ppo_state, run, Box::new(games), on_publish).await
+        let games = played_games(&ppo_state, &run, Box::new(games));
+        learn(claimed, ppo_state, run, games, |snapshot| critic.replace(snapshot.checkpoint.clone())).await
     }
 }
 
 async fn play(claimed: &mut ClaimedRun<'_>, ppo_state: PpoState, run: Run) -> Result<PpoResult> {
-    let cluster = claimed.cluster;
-    let (newest, published) = watch::channel(run.published);
-    let mut league = League::new(cluster, &claimed.name, &ppo_state, published.clone()).await?;
-    let gate = Gate::new(cluster, &claimed.name, &ppo_state.settings);
-    claimed.moves_best = false;
-    let (controls, (sender, mut receiver)) = (claimed.controls.clone(), mpsc::channel(1));
+    let (sender, mut receiver) = mpsc::channel(1);
     let batches = Box::new(std::iter::from_fn(move || receiver.blocking_recv().map(Ok)));
-    let on_publish = |model: &ModelInfo, _: &Snapshot| {
-        newest.send_replace(Some(model.step));
+    let games = played_games(&ppo_state, &run, batches);
+    let published = games.published.subscribe();
+    let mut league =
+        League::new(claimed.cluster, &claimed.name, &ppo_state, published.clone(), sender).await?;
+    let gate = Gate {
+        cluster: claimed.cluster,
+        name: claimed.name.clone(),
+        job: job_id(METHOD, &claimed.name, 0),
+        published,
+        steps_between: STEPS_BETWEEN_MATCHES,
+        games: MATCH_STEPS * ppo_state.settings.batch_games as u64,
+        max_plies: ppo_state.settings.max_plies,
+        rules: ppo_state.settings.rules,
+        settings: ModelSpec::default(),
     };
-    let mut learning = std::pin::pin!(learn(claimed, ppo_state, run, batches, on_publish));
-    let trained = tokio::select! {
-        trained = &mut learning => trained,
-        Err(cause) = async { tokio::try_join!(league.supply(sender), gate.keep(published).map(Ok)) } => {
-            // What has been learnt is saved first.
-            controls.stop.store(true, Ordering::Relaxed);
-            learning.await.and(Err(cause))
-        }
-    };
-    let scores = league.scores();
-    let closed = league.close().await;
-    let challenged = match &trained {
-        Ok(trained) if trained.summary.is_complete() => gate.challenge().await,
-        _ => Ok(()),
-    };
-    if let Err(cause) = closed.and(gate.discard_job().await) {
-        cluster.caller().note(format!("the run's jobs may be left for a few minutes: {cause}"));
-    }
-    challenged.within("the run is trained and saved, but --resume must play its last match")?;
-    Ok(PpoResult { trained: trained?, scores })
+    let learning = async |claimed: &mut ClaimedRun| learn(claimed, ppo_state, run, games, |_| {}).await;
+    let trained = playing::while_playing(claimed, &mut league, gate, learning).await?;
+    Ok(PpoResult { trained, scores: league.scores() })
+}
+
+fn played_games(ppo_state: &PpoState, run: &Run, batches: Batches<Trajectory>) -> PlayedGames<Collator> {
+    let Settings { publish_every, max_staleness, .. } = ppo_state.settings;
+    // Staleness is counted from the published step, so training may not run far ahead of that.
+    let publishing = Publishing { every: publish_every, most_delay: max_staleness };
+    PlayedGames::new(Collator::new(ppo_state), batches, publishing, ppo_state.to_bytes(), run)
 }
 
 async fn learn(
     claimed: &mut ClaimedRun<'_>,
-    ppo_state: PpoState,
+    PpoState { settings, reference, .. }: PpoState,
     run: Run,
-    batches: TrajectoryBatches,
-    mut on_publish: impl FnMut(&ModelInfo, &Snapshot),
+    games: PlayedGames<Collator>,
+    on_publish: impl FnMut(&Snapshot),
 ) -> Result<Trained> {
-    let (settings, reference) = (ppo_state.settings.clone(), ppo_state.reference.clone());
-    let first_weights = |_| Ok(Checkpoint::clone(&reference));
-    let objective = {
-        let reference = reference.clone();
-        move |device| ClippedObjective::new(&settings, reference.clone(), device)
-    };
-    let source = Experience::new(ppo_state, &run, batches);
-    let published = source.published.clone();
-    let on_publish = |model: &ModelInfo, snapshot: &Snapshot| {
-        published.store(model.step, Ordering::Relaxed);
-        on_publish(model, snapshot);
-    };
-    claimed.train(run, first_weights, source, objective, on_publish).await
+    let first = reference.clone();
+    let objective = move |device| ClippedObjective::new(&settings, reference.clone(), device);
+    playing::learn(claimed, run, &first, games, objective, on_publish).await
 }

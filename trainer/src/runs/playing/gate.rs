@@ -1,40 +1,54 @@
 //! Moves `best` by a match against it. Scores in training cannot tell: they lag behind the newest checkpoint,
 //! and against a weak opponent they level off.
 
+use herd_arena::ModelSpec;
 use herd_client::{Cluster, Role};
 use herd_jobs::{Job, JobKind, JobSpec, ModelRef, percent};
 use herd_rules::Rules;
 use tokio::sync::watch;
 
-use super::{league::model_player, rollouts::job_id};
-use crate::{
-    ppo::Settings,
-    runs::{Result, RunError, jobs::discard_job},
-};
+use super::{PATIENCE, pin_own};
+use crate::runs::{Result, RunError, jobs::discard_job};
 
-/// A match has as many games as this many steps, and so adds a twelfth to the workers' games.
-const MATCH_STEPS: u64 = 16;
-const STEPS_BETWEEN_MATCHES: u64 = 200;
+/// Holds the run's step 0.
+pub const START_TAG: &str = "start";
 
 pub struct Gate<'a> {
-    cluster: &'a Cluster,
-    name: String,
-    games: u64,
-    max_plies: u32,
-    rules: Rules,
+    pub cluster: &'a Cluster,
+    pub name: String,
+    pub job: String,
+    /// The newest step that has been published.
+    pub published: watch::Receiver<Option<u64>>,
+    pub steps_between: u64,
+    pub games: u64,
+    pub max_plies: u32,
+    pub rules: Rules,
+    /// How both checkpoints play.
+    pub settings: ModelSpec,
 }
 
-impl<'a> Gate<'a> {
-    pub fn new(cluster: &'a Cluster, name: &str, settings: &Settings) -> Gate<'a> {
-        let games = MATCH_STEPS * settings.batch_games as u64;
-        Gate { cluster, name: name.to_owned(), games, max_plies: settings.max_plies, rules: settings.rules }
+impl Gate<'_> {
+    /// Waits for a checkpoint. Step 0 is the first `best`, unless a loop sees to that.
+    pub async fn open(&self) -> Result<()> {
+        let client = self.cluster.client.with_patience(PATIENCE);
+        let mut published = self.published.clone();
+        let newest = *published.wait_for(Option::is_some).await.map_err(|_| RunError::NoCheckpoint)?;
+        if newest == Some(0) {
+            client.set_tag(&ModelRef::new(&self.name, 0), START_TAG).await?;
+        }
+        let run = client.run(&self.name).await?;
+        if !run.model.tags.contains_key("best") && !run.has_active_loop() {
+            client.set_tag(&ModelRef::new(&self.name, START_TAG), "best").await?;
+        }
+        Ok(())
     }
 
     /// Plays a match whenever one is due. Training goes on without those that fail.
-    pub async fn keep(&self, mut published: watch::Receiver<Option<u64>>) {
+    pub async fn keep(&self) {
+        let mut published = self.published.clone();
         loop {
             let step = published.borrow().unwrap_or(0);
-            let due = (step + 1).next_multiple_of(STEPS_BETWEEN_MATCHES);
+            let due = (step + 1).next_multiple_of(self.steps_between);
             if published.wait_for(|&step| step >= Some(due)).await.is_err() {
                 return;
             }
@@ -63,13 +77,15 @@ impl<'a> Gate<'a> {
         }
         let seed = latest;
         let [latest, best] = [latest, best].map(|step| ModelRef::new(&self.name, step));
-        let pin = async |model: &ModelRef| self.cluster.pin(&model_player(model.to_string()), false).await;
+        let pin = async |model: &ModelRef| {
+            pin_own(client, &ModelSpec { model: model.to_string(), ..self.settings.clone() }, false).await
+        };
         let job = Job::plain_match([pin(&latest).await?, pin(&best).await?]);
         let spec =
             JobSpec { seed, max_plies: self.max_plies, ..JobSpec::new(job, None, self.rules, self.games) };
         let request = format!("{latest} against {best}, for the tag best");
         self.discard_job().await?;
-        let job = client.submit(&job_id(&self.name, 0), &spec, &request).await?;
+        let job = client.submit(&self.job, &spec, &request).await?;
         let report = self.cluster.follow(vec![job], Role::Owner).await?.remove(0);
         if !report.is_done() {
             return Err(RunError::GateUnfinished(report.job.state));
@@ -86,6 +102,6 @@ impl<'a> Gate<'a> {
     }
 
     pub async fn discard_job(&self) -> Result<()> {
-        Ok(discard_job(&self.cluster.client, &job_id(&self.name, 0), JobKind::Match).await?)
+        Ok(discard_job(&self.cluster.client, &self.job, JobKind::Match).await?)
     }
 }
