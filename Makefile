@@ -5,7 +5,7 @@ PREFIX ?= $(HOME)/.local
 export FLAVOUR PREFIX
 DASHBOARDS := k8s/components/monitoring/dashboards
 GRAFANA_SDK := scripts/python.sh 'grafana-foundation-sdk==1769699379!11.6.0' --
-PEERS = torch==$(shell sed -n 's/^torch_version=//p' scripts/setup.sh) transformers==5.27.1 llama-cpp-python==0.3.38 gguf==0.19.0
+PEERS = torch==$(shell sed -n 's/^torch_version=//p' scripts/setup.sh) transformers==5.27.1 llama-cpp-python==0.3.38 gguf==0.19.0 chess==2.1.1
 # The oldest, one that writes round numbers with an exponent, the newest, and the fork.
 REDIS_SERVERS := redis-server=6.2.6 redis-server=7.2.4 redis-server=8.8.0 valkey-server=9.1.0
 REDIS_TESTS := redis:: recovery:: storage::a_full_redis storage::pruning cluster::a_match_outlives loops::only_a_passed_gate \

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from . import cluster, commands, host, ingestion, play, training
+from . import cluster, commands, host, ingestion, play, search, training, uci_clock
 from .herd import Herd
 from .machine import Limits
 
@@ -16,6 +16,8 @@ PARTS = {
     "peers": play.beside_peers,
     "play": play.other_models,
     "rules": play.rules,
+    "search": search.report,
+    "uci": uci_clock.report,
     "cluster": cluster.report,
     "host": host.report,
     "commands": commands.report,
@@ -44,6 +46,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for both")
     parser.add_argument("--minutes", type=float, default=0.5, help="of training before play")
     parser.add_argument("--seconds", type=float, default=10, help="of each timed match or training")
+    parser.add_argument("--uci-games", type=int, default=20, help="to play on a clock")
     parser.add_argument("--runs", type=int, default=3, help="to take the median of")
     return parser.parse_args()
 
