@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use herd_rules::{Move, Referee};
 
 use crate::{
-    Chances, Failure, GameRng, LoadedModel, PlayerSpec, Progress, Turn, engine::Table, softmax_in_place,
+    Chances, Evaluator, Failure, GameRng, LoadedModel, Player, PlayerSpec, Progress, Turn, engine::Table,
+    softmax_in_place,
 };
 
 pub struct SingleMove<'a> {
@@ -31,9 +32,20 @@ pub struct MoveFound {
 impl SingleMove<'_> {
     /// Blocks until the player has moved. An engine needs the thread to have entered a tokio runtime.
     pub fn find(self, rng: &mut GameRng) -> Result<MoveFound, Failure> {
-        let SingleMove { player: spec, game, model, mut table, abandoned } = self;
-        let mut player = spec.player();
-        let mut evaluator = model.map(LoadedModel::evaluator).transpose()?;
+        let mut player = self.player.player();
+        let mut evaluator = self.model.map(LoadedModel::evaluator).transpose()?;
+        self.find_with(&mut *player, evaluator.as_deref_mut(), rng)
+    }
+
+    /// For a caller that keeps the player and its evaluator, and with them the model's cache, from move to move.
+    /// The game must have gone on since the player's last move.
+    pub fn find_with(
+        self,
+        player: &mut dyn Player,
+        mut evaluator: Option<&mut (dyn Evaluator + 'static)>,
+        rng: &mut GameRng,
+    ) -> Result<MoveFound, Failure> {
+        let SingleMove { player: spec, game, mut table, abandoned, .. } = self;
         let mut candidates = Vec::new();
         let mut chances = None;
         let decision = loop {

@@ -189,22 +189,7 @@ impl Checkpoint {
     /// A Llama is written as `transformers` has it. Nothing in the folder is replaced, and a failure adds nothing.
     pub fn save(&self, folder: &Path) -> Result<(), CheckpointError> {
         let own = || vec![(WEIGHTS_FILE, self.to_bundle()), (CONFIG_FILE, self.config_text().into_bytes())];
-        let mut made = Vec::new();
-        for (name, contents) in foreign::llama_files(self).unwrap_or_else(own) {
-            let path = folder.join(name);
-            let mut write = || {
-                fs::create_dir_all(folder)?;
-                let mut file = fs::File::create_new(&path)?;
-                made.push(path.clone());
-                io::Write::write_all(&mut file, &contents)?;
-                file.sync_all()
-            };
-            if let Err(cause) = write() {
-                made.iter().for_each(|path| drop(fs::remove_file(path)));
-                return Err(CheckpointError::Io { path, cause });
-            }
-        }
-        Ok(())
+        write_new_files(folder, &foreign::llama_files(self).unwrap_or_else(own))
     }
 
     /// A safetensors file with the configuration among its metadata. A model's hash is of these bytes.
@@ -264,6 +249,29 @@ impl Checkpoint {
     }
 }
 
+/// Nothing in the folder is replaced, and a failure adds no file.
+pub fn write_new_files(
+    folder: &Path,
+    files: &[(impl AsRef<Path>, impl AsRef<[u8]>)],
+) -> Result<(), CheckpointError> {
+    let mut made = Vec::new();
+    for (name, contents) in files {
+        let path = folder.join(name);
+        let mut write = || {
+            fs::create_dir_all(path.parent().unwrap_or(folder))?;
+            let mut file = fs::File::create_new(&path)?;
+            made.push(path.clone());
+            io::Write::write_all(&mut file, contents.as_ref())?;
+            file.sync_all()
+        };
+        if let Err(cause) = write() {
+            made.iter().for_each(|path| drop(fs::remove_file(path)));
+            return Err(CheckpointError::Io { path, cause });
+        }
+    }
+    Ok(())
+}
+
 /// Learned positions start as sines and cosines. From noise, a model is slow to find even the token before.
 fn sinusoid(position: usize, column: usize, width: usize) -> f32 {
     let angle = position as f32
@@ -272,10 +280,10 @@ fn sinusoid(position: usize, column: usize, width: usize) -> f32 {
     if column.is_multiple_of(2) { angle.sin() } else { angle.cos() }
 }
 
-fn bad_config(cause: serde_json::Error) -> CheckpointError {
+pub(crate) fn bad_config(cause: serde_json::Error) -> CheckpointError {
     CheckpointError::Json(CONFIG_FILE.into(), cause)
 }
 
-fn bad_weights(cause: SafeTensorError) -> CheckpointError {
+pub(crate) fn bad_weights(cause: SafeTensorError) -> CheckpointError {
     CheckpointError::Safetensors(WEIGHTS_FILE.into(), cause)
 }

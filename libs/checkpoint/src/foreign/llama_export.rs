@@ -61,6 +61,8 @@ pub(crate) fn files(checkpoint: &Checkpoint) -> Option<Vec<(&'static str, Vec<u8
     let vocabulary = Value::from_iter(tokens.iter().zip(0..).filter(|(token, _)| !token.is_empty()));
     let tokenizer = json!({
         "version": "1.0", "added_tokens": [], "pre_tokenizer": { "type": "WhitespaceSplit" },
+        // Transformers.js refuses a tokenizer that leaves these out.
+        "normalizer": null, "post_processor": null, "decoder": null,
         "model": { "type": "WordLevel", "vocab": vocabulary, "unk_token": "<unk>" },
     });
     let mut tokenizer_settings =
