@@ -8,8 +8,7 @@ GRAFANA_SDK := scripts/python.sh 'grafana-foundation-sdk==1769699379!11.6.0' --
 PEERS = torch==$(shell sed -n 's/^torch_version=//p' scripts/setup.sh) transformers==5.27.1 llama-cpp-python==0.3.38 gguf==0.19.0 chess==2.1.1
 # The oldest, one that writes round numbers with an exponent, the newest, and the fork.
 REDIS_SERVERS := redis-server=6.2.6 redis-server=7.2.4 redis-server=8.8.0 valkey-server=9.1.0
-REDIS_TESTS := redis:: recovery:: storage::a_full_redis storage::pruning cluster::a_match_outlives loops::only_a_passed_gate \
-	rollouts:: poison::
+REDIS_TESTS := redis:: recovery:: storage::a_full_redis cluster::a_match_outlives rollouts::
 
 .PHONY: build demo test gpu-sim gpu-check lint bench scale fuzz chaos wxf-check install dist dashboards services-test k8s-lint k8s-test
 
@@ -80,6 +79,7 @@ services-test:
 			storage::a_full_disk
 	for server in $(REDIS_SERVERS); do \
 		path=$$(scripts/conda.sh $$server) && \
+		PATH=$$path cargo test --release --locked --workspace --test orchestrator && \
 		PATH=$$path cargo test --release --locked --workspace --test herd -- $(REDIS_TESTS) || exit; \
 	done
 
