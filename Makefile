@@ -3,23 +3,32 @@ HERD := target/release/herd
 PREFIX ?= $(HOME)/.local
 # FLAVOUR is lite or gpu (no LibTorch), or cpu or cuda. By default it is cuda on a machine with a GPU, and else cpu.
 export FLAVOUR PREFIX
+BUILD = cargo build --release --locked $(if $(filter lite gpu,$(FLAVOUR)),--no-default-features)
 DASHBOARDS := k8s/components/monitoring/dashboards
 GRAFANA_SDK := scripts/python.sh 'grafana-foundation-sdk==1769699379!11.6.0' --
-PEERS = torch==$(shell sed -n 's/^torch_version=//p' scripts/setup.sh) transformers==5.27.1 llama-cpp-python==0.3.38 gguf==0.19.0 chess==2.1.1
+PEERS = torch==$(shell sed -n 's/^torch_version=//p' scripts/setup.sh) transformers==5.27.1 llama-cpp-python==0.3.38 gguf==0.19.0 \
+	onnx==1.24.0 onnxruntime==1.32.0 chess==2.1.1
 # The oldest, one that writes round numbers with an exponent, the newest, and the fork.
 REDIS_SERVERS := redis-server=6.2.6 redis-server=7.2.4 redis-server=8.8.0 valkey-server=9.1.0
 REDIS_TESTS := redis:: recovery:: storage::a_full_redis cluster::a_match_outlives rollouts::
 
-.PHONY: build demo test gpu-sim gpu-check lint bench scale fuzz chaos wxf-check install dist dashboards services-test k8s-lint k8s-test
+.PHONY: build wasm demo test gpu-sim gpu-check lint bench scale fuzz chaos wxf-check install dist dashboards services-test k8s-lint k8s-test
 
+# The browser's module is left out where it cannot be built.
 build:
 	@scripts/setup.sh
-	cargo build --release --locked $(if $(filter lite gpu,$(FLAVOUR)),--no-default-features)
+	@scripts/wasm.sh || rm -f web/site/herd.wasm
+	$(BUILD)
 
-demo: build
+wasm:
+	scripts/wasm.sh
+
+demo:
+	@scripts/setup.sh
+	$(BUILD)
 	$(HERD) demo $(if $(DATA),"$$DATA")
 
-test:
+test: wasm
 	@scripts/setup.sh test
 	cargo test --release --locked --workspace
 
@@ -41,7 +50,7 @@ lint:
 	$(GRAFANA_SDK) scripts.dashboards target/dashboards
 	diff -r $(DASHBOARDS) target/dashboards
 
-bench: build gpu-sim
+bench: wasm build gpu-sim
 	cargo build --release --locked --package herd --package herd-worker --example bare_loop
 	scripts/python.sh $(PEERS) -- bench $(if $(DATA),--data "$$DATA") $(OPTIONS)
 
@@ -65,7 +74,7 @@ wxf-check:
 install: build
 	scripts/install.sh $(HERD) "$$PREFIX"
 
-dist: build
+dist: wasm build
 	scripts/dist.sh $(HERD) target/dist
 
 dashboards:

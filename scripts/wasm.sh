@@ -1,16 +1,18 @@
 #!/usr/bin/env bash
-# wasm.sh [COMMAND...]
-# Builds web/site/herd.wasm, which the next build of herd takes in. Given a command, runs that in place of the build,
-# with a Rust that has the WebAssembly target.
+# Builds the browser's module as web/site/herd.wasm, which the next build of herd takes in.
+# Where rustup cannot add the WebAssembly target, it uses conda-forge's Rust.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 target=wasm32-unknown-unknown
 
 has_target() { [ -d "$(rustc --print target-libdir --target $target)" ]; }
 
-if ! has_target && ! { rustup target add $target >/dev/null 2>&1 && has_target; }; then
+if ! has_target && rustup target add $target >/dev/null 2>&1; then
+  echo "setup: added Rust's $target target with rustup" >&2
+fi
+if ! has_target; then
   if ! path=$(scripts/conda.sh rust); then
-    echo "wasm: Rust has no $target target, and neither rustup nor micromamba could add it" >&2
+    echo "setup: 'herd models export --web' needs Rust's $target target, which could not be fetched" >&2
     exit 1
   fi
   PATH=$path
@@ -20,7 +22,6 @@ fi
 export CARGO_TARGET_DIR=target/wasm
 # These would replace the flags in .cargo/config.toml, and are meant for the programs.
 unset RUSTFLAGS CARGO_ENCODED_RUSTFLAGS
-[ $# -eq 0 ] || exec "$@"
 
 # A panic's message names its file, and a published site should not name the builder's folders.
 cargo rustc --locked --package herd-play --target $target --profile wasm --crate-type cdylib \
