@@ -1,4 +1,5 @@
 use herd_checkpoint::{Config, Family, Precision, Preset, Shape};
+use herd_records::{Filter, StreamOptions};
 use herd_rules::{Game, Outcome};
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +52,12 @@ pub struct Recipe {
     pub max_plies: usize,
     /// The share of the games that is used, chosen by their hashes.
     pub fraction: f64,
+    /// Whether local files are streamed, as remote ones are, and not cached.
+    pub stream: bool,
+    /// Each source's share of the games. With any, the sources are streamed.
+    pub weights: Vec<f64>,
+    /// How many games of a stream are shuffled together.
+    pub shuffle_games: usize,
     /// The share of the games that is held out to score each checkpoint.
     pub validation: f64,
     /// The share that is held out to score only the last.
@@ -116,6 +123,9 @@ impl From<Preset> for Recipe {
             min_plies: 1,
             max_plies: herd_records::limits::PLIES,
             fraction: 1.0,
+            stream: false,
+            weights: Vec::new(),
+            shuffle_games: StreamOptions::SHUFFLE_GAMES,
             validation: 0.02,
             test: 0.0,
             patience: 0,
@@ -165,6 +175,21 @@ impl Recipe {
         Recipe { family: config.family, shape: config.shape, ..nearest.unwrap_or(Preset::ALL[0]).into() }
     }
 
+    pub fn filter(&self) -> Filter {
+        let mut results = Filter::default().results;
+        results.retain(|&outcome| self.results.iter().any(|name| name == result_name(outcome)));
+        Filter {
+            min_rating: self.min_rating,
+            only_mates: self.only_mates,
+            only_winners: self.only_winners || self.family.is_told_the_winner(),
+            only_usual_start: !self.family.sees_the_board(),
+            results,
+            min_plies: self.min_plies,
+            max_plies: self.max_plies,
+            fraction: self.fraction,
+        }
+    }
+
     pub fn check(&self) -> Result<(), TrainError> {
         let ranges = [
             ("batch_games", self.batch_games as f64, 1.0..=65_536.0),
@@ -178,6 +203,7 @@ impl Recipe {
             ("dropout", self.dropout, 0.0..=0.9),
             ("value_weight", self.value_weight, 0.0..=100.0),
             ("fraction", self.fraction, 1e-9..=1.0),
+            ("shuffle_games", self.shuffle_games as f64, 1.0..=1e6),
             ("validation", self.validation, 0.0..=0.5),
             ("test", self.test, 0.0..=0.4),
             ("label_weight", self.label_weight, 0.0..=1.0),

@@ -1,13 +1,10 @@
 use std::{
-    io::Write,
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use anyhow::{Result, bail};
-use herd_records::{
-    Format, Output, Record, Wanted, files, map_in_parallel, read_files, write_text_unchecked,
-};
+use herd_records::{Format, Wanted, Writer, files, is_url, map_in_parallel, read_files};
 use serde_json::json;
 
 use super::Common;
@@ -15,20 +12,34 @@ use crate::{Usage, output};
 
 #[derive(clap::Args)]
 pub struct ConvertArgs {
-    /// Files, folders, or - for standard input.
+    /// Files, folders, URLs, or - for standard input.
     #[arg(default_value = "-", value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// moves, iccs, wxf, chinese or pgn.
-    #[arg(long, value_name = "FORMAT")]
-    to: Format,
-    /// `.gz` and `.zst` compress [default: standard output].
+    /// moves, iccs, wxf, chinese, pgn or parquet.
+    #[arg(long, value_name = "FORMAT", value_parser = target)]
+    to: Target,
+    /// `.gz` and `.zst` compress, and `.parquet` is a table with the moves in that notation [default: standard output].
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 }
 
+#[derive(Clone, Copy)]
+enum Target {
+    Notation(Format),
+    Parquet,
+}
+
+fn target(text: &str) -> Result<Target, String> {
+    if text.eq_ignore_ascii_case("parquet") {
+        return Ok(Target::Parquet);
+    }
+    text.parse().map(Target::Notation).map_err(|cause| format!("{cause}; parquet gives a table"))
+}
+
 pub fn refuse_to_replace_an_input(out: &Path, inputs: &[PathBuf]) -> Result<()> {
+    let local: Vec<PathBuf> = inputs.iter().filter(|path| !is_url(path)).cloned().collect();
     if let Ok(target) = out.canonicalize()
-        && files(inputs)
+        && files(&local)
             .any(|file| file.path.canonicalize().is_ok_and(|file| file == target && file.is_file()))
     {
         bail!(Usage(format!(
@@ -46,17 +57,19 @@ pub fn convert(args: ConvertArgs, common: &Common) -> Result<ExitCode> {
     }
     let out = args.out.unwrap_or_else(|| "-".into());
     refuse_to_replace_an_input(&out, &args.files)?;
-    let mut writer = Output::create(&out)?;
-    let (mut written, mut errors) = (0u64, 0u64);
-    let text_of = |record: &Record| {
-        let mut text = String::new();
-        write_text_unchecked(record, args.to, &mut text).map(|()| text)
+    let mut writer = match args.to {
+        Target::Notation(format) => Writer::create(&out, format)?,
+        Target::Parquet => Writer::create_table(&out, Format::Pgn)?,
     };
-    let games = read_files(files(&args.files), Wanted { game: common.game, null_moves: true });
-    for game in map_in_parallel(games, text_of) {
+    let (mut written, mut errors) = (0u64, 0u64);
+    let speller = writer.speller();
+    let wanted = Wanted { null_moves: true, ..common.wanted() };
+    for game in
+        map_in_parallel(read_files(files(&args.files), wanted), |record| speller.spell_unchecked(record))
+    {
         let failure = match game {
-            Ok(Ok(text)) => {
-                writer.write_all(text.as_bytes())?;
+            Ok(Ok(game)) => {
+                writer.write_spelled(game)?;
                 written += 1;
                 continue;
             }

@@ -134,7 +134,7 @@ pub async fn label(args: LabelArgs, common: &Common) -> Result<ExitCode> {
     }
     refuse_to_replace_an_input(&args.out, &args.data)?;
     let (player, mut writer) = (args.player()?, Writer::create(&args.out, Format::Pgn)?);
-    let mut games = Games::open(&args.data, common.game, &signals::CALLER);
+    let mut games = Games::read(&args.data, common.wanted(), &signals::CALLER);
     let mut records = args.read_some(&mut games)?;
     if records.is_empty() {
         bail!("there is no game to label: {}", games.summary());

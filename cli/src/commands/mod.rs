@@ -28,6 +28,7 @@ use herd_client::{
     models::{is_path, load_outside},
     token_in,
 };
+use herd_records::Wanted;
 use herd_rules::Game;
 use serde_json::Value;
 pub use worker::WorkerArgs;
@@ -46,6 +47,9 @@ pub struct Common {
     /// xiangqi or chess [default: that of the model or the files, else xiangqi].
     #[arg(long, global = true)]
     pub game: Option<Game>,
+    /// The heading of the moves in a table [default: found by its name or content].
+    #[arg(long, global = true, value_name = "NAME")]
+    pub moves_column: Option<String>,
     /// Print the result as one JSON object.
     #[arg(long, global = true)]
     pub json: bool,
@@ -61,12 +65,18 @@ impl Common {
         self.cluster.as_deref().filter(|address| !address.is_empty())
     }
 
+    /// What is asked of the games that a command reads.
+    pub fn wanted(&self) -> Wanted {
+        Wanted { game: self.game, moves_column: self.moves_column.clone(), ..Wanted::default() }
+    }
+
     /// With the worker's defaults.
     pub fn settings(&self) -> Settings {
         Settings {
             home: self.home.clone(),
             address: self.cluster().map(Into::into),
             token: token_in("HERD_TOKEN"),
+            moves_column: self.moves_column.clone(),
             caller: signals::CALLER.clone(),
             ..Settings::default()
         }
@@ -132,7 +142,7 @@ pub enum Command {
     Play(play::PlayArgs),
     /// Step through a recorded game in the terminal.
     Replay(replay::ReplayArgs),
-    /// Rewrite game files in another notation.
+    /// Rewrite games in another notation, or as Parquet.
     Convert(convert::ConvertArgs),
     /// Give the referee's verdict on a game.
     Judge(rules::JudgeArgs),

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, bail};
 use console::{Key, Term};
-use herd_records::{Format, Record, Transcript};
+use herd_records::{Format, ReadError, Record, Transcript, files, read_files};
 use herd_rules::{Position, Side};
 use serde_json::{Value, json};
 
@@ -95,7 +95,8 @@ impl Replay {
 /// A game that cannot be read keeps its number, so that the others keep theirs.
 fn find(args: &ReplayArgs, common: &Common) -> Result<Record> {
     let mut games = 0;
-    for record in herd_records::read(std::slice::from_ref(&args.file), common.game) {
+    let read = read_files(files(std::slice::from_ref(&args.file)), common.wanted());
+    for record in read.filter(|game| !game.as_ref().is_err_and(ReadError::is_note)) {
         games += 1;
         match record {
             Err(error) if games == args.number || error.is_whole_file() => bail!("{error}"),

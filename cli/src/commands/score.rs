@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use herd_arena::most_probable;
 use herd_client::{games::Games, threads_or_cores};
 use herd_model::{Question, Session};
-use herd_records::Record;
+use herd_records::{Record, Wanted};
 use herd_rules::{MoveList, Position};
 use serde_json::{Value, json};
 
@@ -101,7 +101,11 @@ fn score_game(
 pub async fn score(args: ScoreArgs, common: &Common) -> Result<ExitCode> {
     let model = args.model.load(common).await?;
     let (games, softmaxes) = (
-        Mutex::new(Games::open(&args.data, Some(model.config().game), &signals::CALLER)),
+        Mutex::new(Games::read(
+            &args.data,
+            Wanted { game: Some(model.config().game), ..common.wanted() },
+            &signals::CALLER,
+        )),
         model.encoding().softmaxes(),
     );
     let next_game = || {

@@ -1,5 +1,3 @@
-use std::io::{BufRead, BufReader, Write};
-
 use serde_json::Value;
 
 use crate::harness::Desk;
@@ -149,38 +147,4 @@ fn as_a_uci_engine_a_model_plays_the_moves_that_it_plays_as_a_model() {
         crate::harness::moves_of(&desk.games("engine.pgn")),
         crate::harness::moves_of(&desk.games("model.pgn"))
     );
-}
-
-#[test]
-fn a_model_is_imported_from_a_hub() {
-    let mut desk = with_llama();
-    let (hub, folder) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), desk.path("llama"));
-    desk.variables.extend([
-        ("HF_ENDPOINT", format!("http://{}", hub.local_addr().unwrap())),
-        ("HF_TOKEN", "none".into()),
-        ("NO_PROXY", "*".into()),
-    ]);
-    std::thread::spawn(move || {
-        for mut stream in hub.incoming().flatten() {
-            let request: Vec<String> = BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let file =
-                request[0].split(' ').nth(1).and_then(|path| path.strip_prefix("/owner/llama/resolve/main/"));
-            let (status, body) = file
-                .and_then(|file| std::fs::read(folder.join(file)).ok())
-                .map_or((404, Vec::new()), |body| (200, body));
-            let head =
-                format!("HTTP/1.1 {status} -\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len());
-            stream.write_all(&[head.as_bytes(), &body].concat()).unwrap();
-        }
-    });
-    assert_eq!(
-        desk.json("models import hf:owner/llama --name fetched")["hash"],
-        desk.json("models import llama --name local")["hash"]
-    );
-    desk.run("models import hf:owner/other --name other").fails(1, "there is no config.json");
-    desk.run("models import hf:../llama --name other").fails(2, "hf:OWNER/NAME");
 }

@@ -18,4 +18,4 @@ pub use layout::{Block, Part, Role, Weights};
 pub use origin::{DataSource, Origin, Parent};
 pub use presets::Preset;
 pub use probe::Probe;
-pub use source::{Source, read_within_limit};
+pub use source::{Source, read_file, read_within_limit, size_limit};

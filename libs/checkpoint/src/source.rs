@@ -13,12 +13,17 @@ use crate::CheckpointError;
 const MAX_JSON_MIB: u64 = 64;
 const MAX_WEIGHTS_GIB: u64 = 32;
 
-/// Reads the whole of one of a checkpoint's files. One that claims too large a `size` is refused unread.
-pub fn read_within_limit(name: &str, size: u64, file: impl Read) -> io::Result<Vec<u8>> {
-    let (limit, rule) = match name.ends_with(".json") {
+/// The most bytes that a checkpoint's file of this name may have, and that rule in words.
+pub fn size_limit(name: &str) -> (u64, String) {
+    match name.ends_with(".json") {
         true => (MAX_JSON_MIB << 20, format!("a checkpoint's JSON may have at most {MAX_JSON_MIB} MiB")),
         false => (MAX_WEIGHTS_GIB << 30, format!("a file of weights may have at most {MAX_WEIGHTS_GIB} GiB")),
-    };
+    }
+}
+
+/// Reads the whole of one of a checkpoint's files. One that claims too large a `size` is refused unread.
+pub fn read_within_limit(name: &str, size: u64, file: impl Read) -> io::Result<Vec<u8>> {
+    let (limit, rule) = size_limit(name);
     let mut bytes = Vec::new();
     if size <= limit {
         bytes.try_reserve_exact(size as usize)?;
@@ -29,7 +34,7 @@ pub fn read_within_limit(name: &str, size: u64, file: impl Read) -> io::Result<V
     Err(io::Error::new(ErrorKind::FileTooLarge, rule))
 }
 
-pub(crate) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     let file = File::open(path)?;
     read_within_limit(&path.to_string_lossy(), file.metadata()?.len(), file)
 }

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use herd_arena::{Stream, engine::has_possible_pieces, stream};
 use herd_jobs::{BlobHash, Book, BookChoice, Opening};
 use herd_proto::Message;
-use herd_records::Record;
+use herd_records::{Record, Wanted};
 use herd_rules::{Game, Position, Referee};
 use rand::seq::SliceRandom;
 
-use crate::{Caller, Cluster, Error, JobSettings, Result, games::Games};
+use crate::{Caller, Cluster, Error, JobSettings, Result, games::Games, models::public_name};
 
 pub struct UploadedBook {
     pub choice: BookChoice,
@@ -58,7 +58,9 @@ pub async fn upload(
     let caller = cluster.caller();
     let files = &settings.openings;
     let plies = settings.opening_plies;
-    let mut games = Games::open(files, Some(game), caller);
+    let moves_column = cluster.settings.moves_column.clone();
+    let mut games =
+        Games::read(files, Wanted { game: Some(game), moves_column, ..Wanted::default() }, caller);
     let mut book = Book::default();
     let mut seen = HashSet::new();
     let mut decided = 0;
@@ -85,8 +87,7 @@ pub async fn upload(
         leave_out_impossible(&mut book, game, caller);
     }
     let digest = BlobHash::of(&book.encode());
-    let names: Vec<_> =
-        files.iter().map(|file| file.file_name().unwrap_or(file.as_os_str()).to_string_lossy()).collect();
+    let names: Vec<_> = files.iter().map(|file| public_name(file)).collect();
     let source = format!("{} to ply {plies} (digest {digest:.16})", names.join(", "));
     let has_fens =
         book.openings.iter().any(|opening| opening.start(game).is_ok_and(|start| !start.looks_like_start()));

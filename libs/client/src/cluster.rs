@@ -27,6 +27,8 @@ pub struct Settings {
     /// For the embedded cluster, unless it is already running.
     pub worker: WorkerSettings,
     pub hosting: Hosting,
+    /// The heading of the moves in tables of games. By default it is found by its name or content.
+    pub moves_column: Option<String>,
     pub caller: Caller,
 }
 

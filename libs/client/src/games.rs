@@ -27,7 +27,12 @@ pub struct Games {
 
 impl Games {
     pub fn open(paths: &[PathBuf], game: Option<Game>, caller: &Caller) -> Games {
-        let records = Box::new(read_files(files(paths), Wanted { game, null_moves: false }));
+        Games::read(paths, Wanted { game, ..Wanted::default() }, caller)
+    }
+
+    pub fn read(paths: &[PathBuf], wanted: Wanted, caller: &Caller) -> Games {
+        let game = wanted.game;
+        let records = Box::new(read_files(files(paths), wanted));
         Games { records, game, read: 0, unreadable: 0, skipped: BTreeMap::new(), caller: caller.clone() }
     }
 

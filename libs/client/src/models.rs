@@ -84,8 +84,12 @@ impl Cluster {
     }
 }
 
-/// What a checkpoint may record of a place. It is passed to others, so it names no folder of this machine.
+/// What a checkpoint may record of a place. It is passed to others, so it names no folder of this machine,
+/// and no password or query of a URL.
 pub fn public_name(place: &Path) -> String {
-    let is_on_hub = place.to_string_lossy().starts_with("hf:");
-    place.file_name().filter(|_| !is_on_hub).unwrap_or(place.as_os_str()).to_string_lossy().into_owned()
+    let is_remote = herd_records::is_url(place) || place.to_string_lossy().starts_with("hf:");
+    match place.file_name().filter(|_| !is_remote) {
+        Some(name) => name.to_string_lossy().into_owned(),
+        None => herd_records::GameFile::public_name(place),
+    }
 }

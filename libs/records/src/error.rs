@@ -31,9 +31,14 @@ impl ReadError {
     pub fn is_note(&self) -> bool {
         match *self.fault.problem {
             Problem::Prose { .. } | Problem::CommentedGames(_) => true,
-            Problem::NoGames | Problem::Document(_) => self.is_in_folder,
+            Problem::NoGames | Problem::NoMovesColumn(_) | Problem::Document(_) => self.is_in_folder,
             _ => false,
         }
+    }
+
+    /// True for a game that the caller's [`Filter`](crate::Filter) refuses.
+    pub fn is_filtered(&self) -> bool {
+        self.fault.is_filtered()
     }
 
     /// How many entries of a list it may stand for. Prose counts only where there is too much to be titles.
@@ -47,7 +52,9 @@ impl ReadError {
     /// A short class, for counting errors by cause.
     pub fn cause(&self) -> &'static str {
         match &*self.fault.problem {
-            Problem::Io(_) | Problem::RepeatedName => "unreadable file",
+            Problem::Io(_) | Problem::Parquet(_) | Problem::RepeatedName => "unreadable file",
+            Problem::Filtered(cause) => cause,
+            Problem::NoMovesColumn(_) | Problem::SeveralMovesColumns(_) => "no column of moves",
             Problem::Refused(_) | Problem::Document(_) => "unsupported format",
             Problem::Json(_) => "bad JSON",
             Problem::NoGames | Problem::Prose { .. } | Problem::CommentedGames(_) => "no usable game",
@@ -78,8 +85,21 @@ impl Fault {
         use Problem::*;
         matches!(
             *self.problem,
-            Io(_) | RepeatedName | Refused(_) | Document(_) | Json(_) | NoGames | FileLimit { .. }
+            Io(_)
+                | Parquet(_)
+                | NoMovesColumn(_)
+                | SeveralMovesColumns(_)
+                | RepeatedName
+                | Refused(_)
+                | Document(_)
+                | Json(_)
+                | NoGames
+                | FileLimit { .. }
         )
+    }
+
+    pub fn is_filtered(&self) -> bool {
+        matches!(*self.problem, Problem::Filtered(_))
     }
 
     pub fn is_prose(&self) -> bool {
@@ -94,6 +114,8 @@ pub(crate) enum Place {
     Line(u64),
     /// Of a JSON book.
     Entry(usize),
+    /// Of a Parquet table.
+    Row(u64),
 }
 
 impl fmt::Display for Place {
@@ -102,6 +124,7 @@ impl fmt::Display for Place {
             Place::File => Ok(()),
             Place::Line(line) => write!(f, ":{line}"),
             Place::Entry(entry) => write!(f, ": entry {entry}"),
+            Place::Row(row) => write!(f, ": row {row}"),
         }
     }
 }
@@ -110,7 +133,9 @@ impl fmt::Display for Place {
 pub(crate) enum Problem {
     #[error("cannot be read: {0}")]
     Io(#[from] io::Error),
-    #[error("this is {0}, which is not supported: save the games as PGN or XQF, plain, .gz, .zst or .zip")]
+    #[error(
+        "this is {0}, which is not supported: save the games as PGN, XQF, CSV or Parquet, plain, .gz, .zst or .zip"
+    )]
     Refused(&'static str),
     #[error("this is {0}, not a file of games")]
     Document(&'static str),
@@ -124,6 +149,14 @@ pub(crate) enum Problem {
     UnknownResult(String),
     #[error("bad JSON: {0}")]
     Json(#[from] serde_json::Error),
+    #[error("its Parquet data cannot be read, and may be damaged or cut short ({0})")]
+    Parquet(String),
+    #[error("the moves were not found among its columns ({0}): name theirs with --moves-column")]
+    NoMovesColumn(String),
+    #[error("several columns hold different moves ({0}): choose one with --moves-column")]
+    SeveralMovesColumns(String),
+    #[error("the game is left out: {0}")]
+    Filtered(&'static str),
     #[error("no usable game or position was found")]
     NoGames,
     #[error("{what} is longer than the limit of {} MiB", .bytes >> 20)]

@@ -1,7 +1,8 @@
-//! Game files in and out: notations, containers, text encodings and opening books.
+//! Game files in and out: notations, containers, tables, text encodings and opening books.
 //!
 //! [`read`] streams the games of any supported file, telling its kind from its content and checking every
-//! move. [`Writer`] writes them in a [`Format`]. `docs/game-files.md` lists what is read and written.
+//! move. [`Writer`] writes them in a [`Format`], and [`GameStream`] shuffles sources of any size for training.
+//! URLs need the feature `remote`. `docs/game-files.md` lists what is read and written.
 //!
 //! ```
 //! use herd_records::{Format, Writer, read};
@@ -24,6 +25,8 @@
 
 #[cfg(feature = "files")]
 mod error;
+#[cfg(feature = "files")]
+mod filter;
 pub mod limits;
 mod notation;
 #[cfg(feature = "files")]
@@ -31,17 +34,27 @@ mod parallel;
 #[cfg(feature = "files")]
 mod read;
 mod record;
+#[cfg(feature = "files")]
+mod source;
+#[cfg(feature = "files")]
+mod stream;
 mod transcript;
 mod write;
 
 #[cfg(feature = "files")]
 pub use error::ReadError;
 #[cfg(feature = "files")]
+pub use filter::{Filter, GameFacts, share_of_hash};
+#[cfg(feature = "files")]
 pub use parallel::map_in_parallel;
 #[cfg(feature = "files")]
-pub use read::{GameFile, Wanted, files, read, read_files};
+pub use read::{GameFile, Wanted, files, is_url, read, read_files};
 pub use record::{NULL_MOVE, Record};
+#[cfg(feature = "files")]
+pub use source::Source;
+#[cfg(feature = "files")]
+pub use stream::{GameStream, Skipped, StreamError, StreamOptions, StreamPosition};
 pub use transcript::{Scene, Transcript, spell};
 pub use write::{Format, UnknownFormat, Unwritable, write_text, write_text_unchecked};
 #[cfg(feature = "files")]
-pub use write::{Output, Writer};
+pub use write::{Output, SpelledGame, Speller, Writer};

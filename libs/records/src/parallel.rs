@@ -4,7 +4,7 @@ use std::{iter, mem};
 
 use rayon::prelude::*;
 
-use crate::{ReadError, Record, record::tag_bytes};
+use crate::{ReadError, Record};
 
 /// About a thousand games.
 const BATCH_BYTES: usize = 1 << 20;
@@ -34,8 +34,7 @@ fn batch(games: &mut impl Iterator<Item = Game>) -> Vec<Game> {
     while bytes < BATCH_BYTES
         && let Some(game) = games.next()
     {
-        let held = |record: &Record| tag_bytes(&record.tags) + size_of_val(&record.moves[..]);
-        bytes += size_of::<Game>() + game.as_ref().map_or(0, held);
+        bytes += size_of::<Game>() + game.as_ref().map_or(0, Record::heap_bytes);
         batch.push(game);
     }
     batch

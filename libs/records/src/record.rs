@@ -19,6 +19,10 @@ impl Record {
     pub fn tag(&self, name: &str) -> Option<&str> {
         find_tag(&self.tags, name)
     }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        tag_bytes(&self.tags) + size_of_val(&self.moves[..])
+    }
 }
 
 pub(crate) fn find_tag<'a>(tags: &'a [(String, String)], name: &str) -> Option<&'a str> {

@@ -17,7 +17,7 @@ use super::shard::{self, Shard, ShardWriter};
 use crate::TrainError;
 
 /// Part of every name. It changes with the shards' layout, and with what the reader makes of a file.
-const FORMAT: &str = concat!("shard 2 of ", env!("CARGO_PKG_VERSION"));
+const FORMAT: &str = concat!("shard 3 of ", env!("CARGO_PKG_VERSION"));
 /// Neighbouring files below this size share a shard, since a process may map only some 65,000.
 const SMALL_FILE_BYTES: u64 = 64 << 10;
 const MOST_SMALL_FILES: usize = 500;
@@ -28,6 +28,7 @@ const UNUSED_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
 pub struct Cache<'a> {
     pub folder: &'a Path,
     pub threads: usize,
+    pub moves_column: Option<&'a str>,
     /// Hears of all that is skipped, when its file is first parsed.
     pub on_skip: &'a (dyn Fn(&ReadError) + Sync),
 }
@@ -43,7 +44,7 @@ impl Cache<'_> {
     /// The shards of these files and folders, in their order.
     pub(super) fn load(&self, paths: &[PathBuf], game: Option<Game>) -> Result<Vec<Entry>, TrainError> {
         fs::create_dir_all(self.folder).map_err(TrainError::at(self.folder))?;
-        let size = |file: GameFile| (stamp(&file.path).map(|(bytes, _)| bytes), file);
+        let size = |file: GameFile| (file.size(), file);
         let files: Vec<_> = herd_records::files(paths).map(size).collect();
         let is_small = |bytes: Option<u64>| bytes.is_some_and(|bytes| bytes < SMALL_FILE_BYTES);
         let groups: Vec<Vec<GameFile>> = files
@@ -61,10 +62,12 @@ impl Cache<'_> {
     }
 
     fn entry(&self, files: &[GameFile], game: Option<Game>) -> Result<Entry, TrainError> {
-        let stamps = || files.iter().map(|file| stamp(&file.path)).collect::<Option<Vec<_>>>();
+        // A remote file cannot change unnoticed while it is read.
+        let local = || files.iter().filter(|file| file.version().is_none());
+        let stamps = || local().map(|file| stamp(&file.path)).collect::<Option<Vec<_>>>();
         let before = stamps();
         // A file that cannot be read gets its proper error from the parser.
-        let hash = before.as_ref().and_then(|_| hash_of(files).ok());
+        let hash = before.as_ref().and_then(|_| hash_of(files, self.moves_column).ok());
         let path_for = |game: Option<Game>| {
             hash.map(|hash| self.folder.join(format!("{hash:032x}-{}.games", game.map_or("any", Game::name))))
         };
@@ -83,7 +86,8 @@ impl Cache<'_> {
         let partial =
             tempfile::Builder::new().suffix(".partial").tempfile_in(self.folder).map_err(failed())?;
         let mut writer = ShardWriter::new(partial.as_file());
-        let games = read_files(files.iter().cloned(), Wanted { game, null_moves: false });
+        let wanted = Wanted { game, moves_column: self.moves_column.map(Into::into), ..Wanted::default() };
+        let games = read_files(files.iter().cloned(), wanted);
         for game in herd_records::map_in_parallel(games, shard::pack) {
             match game {
                 Ok(Ok(packed)) => writer.write(&packed).map_err(failed())?,
@@ -129,10 +133,17 @@ fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
     Some((found.len(), found.modified().ok()?))
 }
 
-fn hash_of(files: &[GameFile]) -> io::Result<u128> {
+/// A remote file stands for its content by its name and version.
+fn hash_of(files: &[GameFile], moves_column: Option<&str>) -> io::Result<u128> {
     let mut hash = Xxh3::new();
     hash.update(FORMAT.as_bytes());
-    for GameFile { path, .. } in files {
+    hash.update(moves_column.unwrap_or_default().as_bytes());
+    for file in files {
+        let path = &file.path;
+        if let Some(version) = file.version() {
+            hash.update(format!("{}\n{version}\n{:?}\n", path.display(), file.size()).as_bytes());
+            continue;
+        }
         let (mut file, mut length) = (BufReader::with_capacity(1 << 16, File::open(path)?), 0);
         while let bytes @ [_, ..] = file.fill_buf()? {
             let read = bytes.len();

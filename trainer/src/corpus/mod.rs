@@ -5,27 +5,23 @@ mod cache;
 mod labels;
 mod shard;
 
-use std::{cmp::Reverse, collections::BTreeMap, path::PathBuf};
+use std::{cmp::Reverse, collections::BTreeMap, path::PathBuf, sync::Arc};
 
 pub use cache::Cache;
+use herd_records::{GameFacts, share_of_hash};
 use herd_rules::Game;
 pub(crate) use labels::Candidate;
 use shard::Shard;
-pub(crate) use shard::StoredGame;
+pub(crate) use shard::{MemoryShard, Place, Shards, StoredGame};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::{Recipe, TrainError, recipe::result_name, seed_from};
 
 /// A held-out set larger than this costs time and tells no more. Any beyond it are still not trained on.
 const MOST_SCORED_GAMES: usize = 2000;
-const OFFSET_BITS: u32 = 44;
-
-/// A shard's number, and an offset in it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Place(u64);
 
 pub struct Corpus {
-    shards: Vec<Shard>,
+    pub(crate) shards: Arc<Shards>,
     /// When none was asked for, that of the files.
     pub game: Game,
     pub stats: CorpusStats,
@@ -77,31 +73,6 @@ impl CorpusStats {
     }
 }
 
-/// A hash as a number from 0 to 1.
-fn share(hash: u64) -> f64 {
-    (hash >> 11) as f64 / (1u64 << 53) as f64
-}
-
-/// Why the game is not one to train on, if it is not.
-fn skip_reason(recipe: &Recipe, game: &StoredGame) -> Option<&'static str> {
-    let needs_winner = recipe.only_winners || recipe.family.is_told_the_winner();
-    let skip_reasons = [
-        (
-            !recipe.family.sees_the_board() && !game.looks_like_start(),
-            "from a FEN, which this family cannot see",
-        ),
-        (game.rating() < recipe.min_rating, "not rated min_rating or more"),
-        (recipe.only_mates && !game.ends_in_mate(), "not ended in mate"),
-        (needs_winner && game.winner().is_none(), "with no winner"),
-        (recipe.results.iter().all(|result| result != result_name(game.outcome())), "with another result"),
-        (game.plies() > 0 && game.plies() < recipe.min_plies, "shorter than min_plies"),
-        (game.plies() > recipe.max_plies, "longer than max_plies"),
-        // Hashed again, so that the choice has nothing to do with the split.
-        (share(seed_from(&[game.digest()])) >= recipe.fraction, "outside the fraction"),
-    ];
-    skip_reasons.into_iter().find_map(|(holds, cause)| holds.then_some(cause))
-}
-
 impl Corpus {
     pub fn load(
         paths: &[PathBuf],
@@ -112,9 +83,29 @@ impl Corpus {
         let entries = cache.load(paths, game)?;
         let was_cached = entries.iter().all(|entry| entry.was_cached);
         let shards: Vec<Shard> = entries.into_iter().map(|entry| entry.shard).collect();
-        let first_game = shards.iter().flat_map(Shard::games).next().map(|(_, game)| game.game());
+        Corpus::of(Shards(shards), game, recipe, was_cached)
+    }
+
+    /// The first games of a stream, which has passed over `skipped` to find them.
+    pub(crate) fn of_sample(
+        mut games: MemoryShard,
+        skipped: &herd_records::Skipped,
+        game: Game,
+        recipe: &Recipe,
+    ) -> Result<Corpus, TrainError> {
+        games.skipped.extend(skipped.iter().map(|(&cause, &count)| (cause.to_owned(), count)));
+        Corpus::of(games.finish(), Some(game), recipe, false)
+    }
+
+    fn of(
+        shards: Shards,
+        game: Option<Game>,
+        recipe: &Recipe,
+        was_cached: bool,
+    ) -> Result<Corpus, TrainError> {
+        let first_game = shards.games().next().map(|(_, game)| game.game());
         let mut corpus = Corpus {
-            shards,
+            shards: shards.into(),
             game: game.or(first_game).unwrap_or_default(),
             stats: CorpusStats { was_cached, ..CorpusStats::default() },
             training: Vec::new(),
@@ -138,23 +129,24 @@ impl Corpus {
     }
 
     pub(crate) fn game(&self, place: Place) -> StoredGame<'_> {
-        self.shards[(place.0 >> OFFSET_BITS) as usize].game((place.0 % (1 << OFFSET_BITS)) as usize)
+        self.shards.game(place)
     }
 
     /// The hash and place of each game that passes the filters.
     fn admit(&mut self, recipe: &Recipe) -> Result<Vec<(u64, Place)>, TrainError> {
         let (mut games, mut skip_reasons) = (Vec::new(), BTreeMap::<&str, usize>::new());
-        for (shard, number) in self.shards.iter().zip(0u64..) {
-            shard.skipped.iter().for_each(|(cause, count)| *skip_reasons.entry(cause).or_default() += count);
-            for (offset, game) in shard.games() {
-                if game.game() != self.game {
-                    return Err(TrainError::BothGames);
-                }
-                match skip_reason(recipe, &game) {
-                    Some(cause) => *skip_reasons.entry(cause).or_default() += 1,
-                    None if game.plies() == 0 => self.stats.without_moves += 1,
-                    None => games.push((game.digest(), Place(number << OFFSET_BITS | offset as u64))),
-                }
+        for (cause, count) in self.shards.0.iter().flat_map(|shard| &shard.skipped) {
+            *skip_reasons.entry(cause).or_default() += count;
+        }
+        let filter = recipe.filter();
+        for (place, game) in self.shards.games() {
+            if game.game() != self.game {
+                return Err(TrainError::BothGames);
+            }
+            match filter.refusal(&game) {
+                Some(cause) => *skip_reasons.entry(cause).or_default() += 1,
+                None if game.plies() == 0 => self.stats.without_moves += 1,
+                None => games.push((game.digest(), place)),
             }
         }
         self.stats.read = games.len() + self.stats.without_moves;
@@ -166,7 +158,7 @@ impl Corpus {
     /// The lowest hashes are for validation and the highest for the test, so a game keeps its side as
     /// others are added.
     fn split(&mut self, games: &[(u64, Place)], recipe: &Recipe) {
-        let below = |threshold: f64| games.partition_point(|&(digest, _)| share(digest) < threshold);
+        let below = |threshold: f64| games.partition_point(|&(digest, _)| share_of_hash(digest) < threshold);
         // Among a few dozen games none may fall below the threshold, or all may.
         let test_start = below(1.0 - recipe.test).max(1).min(games.len());
         let least = usize::from(recipe.validation > 0.0);

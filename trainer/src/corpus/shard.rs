@@ -7,13 +7,14 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::{self, BufWriter, Write},
+    ops::Deref,
 };
 
 use bytemuck::{Pod, Zeroable};
-use herd_records::Record;
+use herd_records::{GameFacts, Record};
 use herd_rules::{Board, Game, Move, Outcome, Position, Side};
 use memmap2::Mmap;
-use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::labels::{self, Labels};
 
@@ -34,6 +35,8 @@ struct Head {
     flags: u8,
 }
 
+const OFFSET_BITS: u32 = 44;
+
 const IS_CHESS: u8 = 1;
 const ENDS_IN_MATE: u8 = 2;
 const LOOKS_LIKE_START: u8 = 4;
@@ -53,39 +56,44 @@ pub(crate) struct StoredGame<'a> {
     bytes: &'a [u8],
 }
 
-impl<'a> StoredGame<'a> {
-    /// A hash of the start and the moves.
-    pub fn digest(&self) -> u64 {
+impl GameFacts for StoredGame<'_> {
+    fn rating(&self) -> u32 {
+        self.head.rating.into()
+    }
+
+    fn outcome(&self) -> Option<Outcome> {
+        Outcome::ALL.into_iter().find(|&outcome| outcome as u8 == self.head.outcome)
+    }
+
+    fn plies(&self) -> usize {
+        self.head.plies.into()
+    }
+
+    fn looks_like_start(&self) -> bool {
+        self.head.flags & LOOKS_LIKE_START != 0
+    }
+
+    fn ends_in_mate(&self) -> bool {
+        self.head.flags & ENDS_IN_MATE != 0
+    }
+
+    fn digest(&self) -> u64 {
         self.head.digest
+    }
+}
+
+impl<'a> StoredGame<'a> {
+    fn at(bytes: &'a [u8]) -> StoredGame<'a> {
+        let (head, bytes) = bytes.split_at(size_of::<Head>());
+        StoredGame { head: bytemuck::pod_read_unaligned(head), bytes }
     }
 
     pub fn game(&self) -> Game {
         if self.head.flags & IS_CHESS == 0 { Game::Xiangqi } else { Game::Chess }
     }
 
-    pub fn plies(&self) -> usize {
-        self.head.plies.into()
-    }
-
-    /// The lower of the two players'. 0 if either has none.
-    pub fn rating(&self) -> u32 {
-        self.head.rating.into()
-    }
-
-    pub fn outcome(&self) -> Option<Outcome> {
-        Outcome::ALL.into_iter().find(|&outcome| outcome as u8 == self.head.outcome)
-    }
-
     pub fn winner(&self) -> Option<Side> {
         Side::BOTH.into_iter().find(|&side| self.outcome() == Some(Outcome::win_for(side)))
-    }
-
-    pub fn ends_in_mate(&self) -> bool {
-        self.head.flags & ENDS_IN_MATE != 0
-    }
-
-    pub fn looks_like_start(&self) -> bool {
-        self.head.flags & LOOKS_LIKE_START != 0
     }
 
     /// None for the usual start.
@@ -113,7 +121,7 @@ impl<'a> StoredGame<'a> {
 }
 
 pub(super) struct Shard {
-    bytes: Mmap,
+    bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>,
     games_end: usize,
     pub skipped: Skipped,
 }
@@ -132,18 +140,61 @@ impl Shard {
             let games_end = body.len().checked_sub(u32::from_le_bytes(*length) as usize)?;
             Some((games_end, serde_json::from_slice(&body[games_end..]).ok()?))
         };
-        Ok(check().map(|(games_end, skipped)| Shard { bytes, games_end, skipped }))
+        Ok(check().map(|(games_end, skipped)| Shard { bytes: Box::new(bytes), games_end, skipped }))
     }
 
     pub fn game(&self, offset: usize) -> StoredGame<'_> {
-        let (head, bytes) = self.bytes[offset..].split_at(size_of::<Head>());
-        StoredGame { head: bytemuck::pod_read_unaligned(head), bytes }
+        StoredGame::at(&self.bytes[offset..])
     }
 
     /// Each with its offset.
     pub fn games(&self) -> impl Iterator<Item = (usize, StoredGame<'_>)> {
         let at = |offset| (offset < self.games_end).then(|| (offset, self.game(offset)));
         std::iter::successors(at(0), move |(offset, game)| at(offset + game.size()))
+    }
+}
+
+/// A shard's number, and an offset in it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place(u64);
+
+pub(crate) struct Shards(pub(super) Vec<Shard>);
+
+impl Shards {
+    pub fn game(&self, place: Place) -> StoredGame<'_> {
+        self.0[(place.0 >> OFFSET_BITS) as usize].game((place.0 % (1 << OFFSET_BITS)) as usize)
+    }
+
+    pub(super) fn games(&self) -> impl Iterator<Item = (Place, StoredGame<'_>)> {
+        self.0.iter().zip(0u64..).flat_map(|(shard, number)| {
+            shard.games().map(move |(offset, game)| (Place(number << OFFSET_BITS | offset as u64), game))
+        })
+    }
+}
+
+/// Games from a stream, which are never cached.
+#[derive(Default)]
+pub(crate) struct MemoryShard {
+    bytes: Vec<u8>,
+    pub(super) skipped: Skipped,
+}
+
+impl MemoryShard {
+    /// None if the game is skipped.
+    pub fn push(&mut self, record: &Record) -> Option<(Place, StoredGame<'_>)> {
+        let packed =
+            pack(record).inspect_err(|&cause| *self.skipped.entry(cause.into()).or_default() += 1).ok()?;
+        let offset = self.bytes.len();
+        self.bytes.extend(packed);
+        Some((Place(offset as u64), StoredGame::at(&self.bytes[offset..])))
+    }
+
+    pub fn finish(self) -> Shards {
+        Shards(vec![Shard {
+            games_end: self.bytes.len(),
+            bytes: Box::new(self.bytes),
+            skipped: self.skipped,
+        }])
     }
 }
 
@@ -156,20 +207,16 @@ pub(super) fn pack(record: &Record) -> Result<Vec<u8>, &'static str> {
         return Err("bad position");
     }
     let moves: Vec<u8> = record.moves.iter().flat_map(|played| played.bits().to_le_bytes()).collect();
-    let rating = |side| record.tag(&format!("{}Elo", game.colour(side)))?.trim().parse::<u16>().ok();
-    let mut end = start.clone();
-    record.moves.iter().for_each(|&played| end.play_unchecked(played));
-    let is_mate = end.count_legal_moves() == 0 && end.verdict_without_moves().outcome != Outcome::Draw;
     let flag = |holds: bool, flag: u8| if holds { flag } else { 0 };
     let head = Head {
-        digest: xxh3_64_with_seed(&moves, start.key()),
+        digest: record.digest(),
         label_bytes: labels.len() as u32,
         plies: record.moves.len() as u16,
-        rating: rating(Side::First).min(rating(Side::Second)).unwrap_or(0),
+        rating: record.rating() as u16,
         fen_bytes: fen.len() as u16,
         outcome: record.outcome.map_or(0, |outcome| outcome as u8),
         flags: game_flag(game)
-            | flag(is_mate, ENDS_IN_MATE)
+            | flag(record.ends_in_mate(), ENDS_IN_MATE)
             | flag(start.looks_like_start(), LOOKS_LIKE_START),
     };
     Ok([bytemuck::bytes_of(&head), fen.as_bytes(), &moves, &labels].concat())

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use herd_checkpoint::{Checkpoint, Precision};
 use herd_model::{Device, Model, ModelError, Session, softmax};
+use herd_records::GameFacts;
 use herd_rules::{Board, Move, Position, Side};
 use rand::{SeedableRng, seq::SliceRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;

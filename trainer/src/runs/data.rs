@@ -1,19 +1,118 @@
-//! Game files read into a corpus, with an account of what became of them.
+//! Games read into a corpus or opened as a stream, with an account of what became of them.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use herd_checkpoint::DataSource;
+use herd_checkpoint::{Config, DataSource};
 use herd_client::{Caller, Settings, games, models::public_name};
 use herd_jobs::BlobHash;
+use herd_records::{ReadError, Source, StreamOptions, is_url};
 use herd_rules::Game;
 
 use super::{Result, RunError};
-use crate::{Cache, Corpus, CorpusStats, Recipe};
+use crate::{Cache, Corpus, CorpusStats, GameBatches, Recipe, TrainError, supervised::StreamedGames};
 
-/// With no game given, the corpus is of the files' own.
+/// What is asked of a run's DATA arguments.
+pub struct Request<'a> {
+    pub paths: &'a [PathBuf],
+    /// When None, that of the files.
+    pub game: Option<Game>,
+    pub recipe: &'a Recipe,
+    pub seed: u64,
+    pub threads: usize,
+    /// The revisions of the Hub's data sets that the run has begun with.
+    pub pinned: BTreeMap<String, String>,
+}
+
+pub enum Games {
+    Cached(Corpus),
+    /// With what a checkpoint records of its sources.
+    Streamed(Box<StreamedGames>, Vec<DataSource>),
+}
+
+impl Games {
+    /// For a stream, only its first games.
+    pub fn corpus(&self) -> &Corpus {
+        match self {
+            Games::Cached(corpus) => corpus,
+            Games::Streamed(stream, _) => &stream.sample,
+        }
+    }
+
+    pub fn into_batches(
+        self,
+        config: &Config,
+        recipe: &Recipe,
+        seed: u64,
+    ) -> Result<GameBatches, TrainError> {
+        match self {
+            Games::Cached(corpus) => GameBatches::new(corpus, config, recipe, seed),
+            Games::Streamed(stream, _) => GameBatches::streamed(*stream, config, recipe, seed),
+        }
+    }
+}
+
+async fn unless_stopped<T: Send + 'static>(
+    caller: &Caller,
+    work: impl FnOnce() -> Result<T, TrainError> + Send + 'static,
+) -> Result<T> {
+    tokio::select! {
+        done = tokio::task::spawn_blocking(work) => Ok(done??),
+        _ = caller.stopped() => Err(RunError::StoppedAtStart),
+    }
+}
+
+/// Streams the games if any are remote or the recipe asks for it, and otherwise reads them into the cache.
+pub async fn open(request: Request<'_>, settings: &Settings) -> Result<Games> {
+    let Request { paths, game, recipe, seed, threads, pinned } = request;
+    let caller = &settings.caller;
+    let must_stream = recipe.stream || !recipe.weights.is_empty();
+    if must_stream || paths.iter().any(|path| is_url(path)) {
+        let owned_paths = paths.to_vec();
+        let sources = unless_stopped(caller, move || Ok(Source::open_all(&owned_paths, &pinned)?)).await?;
+        if must_stream || sources.iter().all(Source::can_stream) {
+            let noted = caller.clone();
+            let on_skip = Arc::new(move |error: &ReadError| noted.note(format!("skipped {error}")));
+            let moves_column = settings.moves_column.clone();
+            let options =
+                StreamOptions { game, moves_column, seed, threads, on_skip, ..StreamOptions::default() };
+            return stream(sources, options, recipe, caller).await;
+        }
+    }
+    Ok(Games::Cached(read(paths, game, recipe, threads, settings).await?))
+}
+
+async fn stream(
+    sources: Vec<Source>,
+    options: StreamOptions,
+    recipe: &Recipe,
+    caller: &Caller,
+) -> Result<Games> {
+    let mut recorded = Vec::new();
+    for source in &sources {
+        let hash = source.version().map_err(TrainError::from)?;
+        let megabytes = source.files.iter().flat_map(|file| file.size()).sum::<u64>() as f64 / 1e6;
+        caller.note(format!(
+            "streaming {} at {hash}: {} files, {megabytes:.1} MB",
+            source.name,
+            source.files.len()
+        ));
+        recorded.push(DataSource::Hashed { name: public_name(source.name.as_ref()), hash });
+    }
+    let recipe = recipe.clone();
+    let stream = unless_stopped(caller, move || StreamedGames::open(sources, options, &recipe)).await?;
+    if !stream.is_sampled_whole() {
+        caller.note("these figures are of the stream's first games, which give the held-out ones");
+    }
+    describe(&stream.sample.stats, caller);
+    Ok(Games::Streamed(stream.into(), recorded))
+}
+
+/// Reads every game into the cache. With no game given, the corpus is of the files' own.
 pub async fn read(
     files: &[PathBuf],
     game: Option<Game>,
@@ -21,18 +120,20 @@ pub async fn read(
     threads: usize,
     settings: &Settings,
 ) -> Result<Corpus> {
+    if recipe.stream || !recipe.weights.is_empty() {
+        return Err(TrainError::Recipe("`stream` and `weights` are only for herd train".into()).into());
+    }
     let folder = settings.open_home()?.join("cache").join("games");
     let files = files.to_vec();
     let recipe = recipe.clone();
     let caller = settings.caller.clone();
-    let load = tokio::task::spawn_blocking(move || {
-        let on_skip = &|error: &herd_records::ReadError| caller.note(format!("skipped {error}"));
-        Corpus::load(&files, game, &recipe, &Cache { folder: &folder, threads, on_skip })
-    });
-    let corpus = tokio::select! {
-        corpus = load => corpus??,
-        _ = settings.caller.stopped() => return Err(RunError::StoppedAtStart),
+    let moves_column = settings.moves_column.clone();
+    let load = move || {
+        let on_skip = &|error: &ReadError| caller.note(format!("skipped {error}"));
+        let cache = Cache { folder: &folder, threads, moves_column: moves_column.as_deref(), on_skip };
+        Corpus::load(&files, game, &recipe, &cache)
     };
+    let corpus = unless_stopped(&settings.caller, load).await?;
     describe(&corpus.stats, &settings.caller);
     Ok(corpus)
 }
@@ -54,17 +155,22 @@ fn describe(stats: &CorpusStats, caller: &Caller) {
     }
 }
 
-/// What a checkpoint records of each DATA argument.
+/// What a checkpoint records of each DATA argument that is read whole.
 pub async fn sources(paths: &[PathBuf], caller: &Caller) -> Result<Vec<DataSource>> {
     let paths = paths.to_vec();
-    let source = |path: &PathBuf| match content_hash(path) {
-        Some(hash) => DataSource::Hashed { name: public_name(path), hash: hash.to_string() },
-        None => DataSource::Named(public_name(path)),
+    let source = |path: &PathBuf| -> Result<DataSource, TrainError> {
+        let hash = if is_url(path) {
+            Some(Source::open_all(std::slice::from_ref(path), &BTreeMap::new())?[0].version()?)
+        } else {
+            content_hash(path).map(|hash| hash.to_string())
+        };
+        let name = public_name(path);
+        Ok(match hash {
+            Some(hash) => DataSource::Hashed { name, hash },
+            None => DataSource::Named(name),
+        })
     };
-    tokio::select! {
-        sources = tokio::task::spawn_blocking(move || paths.iter().map(source).collect()) => Ok(sources?),
-        _ = caller.stopped() => Err(RunError::StoppedAtStart),
-    }
+    unless_stopped(caller, move || paths.iter().map(source).collect()).await
 }
 
 /// That of a folder is of its files' hashes, a line each, in the order that they are read.

@@ -1,16 +1,25 @@
 //! Learning from recorded games.
 
-use std::{path::PathBuf, time::Instant};
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use herd_checkpoint::{Checkpoint, Config, Preset};
 use herd_client::{Settings, threads_or_cores};
 use herd_jobs::{ModelInfo, percent};
 
-use super::{ClaimedRun, Result, RunError, RunSettings, Trained, data};
-use crate::{Budget, Changes, Ending, GameBatches, Imitation, Score, Snapshot};
+use super::{
+    ClaimedRun, Result, RunError, RunSettings, Trained,
+    data::{self, Games, Request},
+};
+use crate::{Budget, Changes, Corpus, Ending, GameBatches, Imitation, Score, Snapshot};
 
 const USUAL_EPOCHS: f64 = 4.0;
-const LOADER_TRIAL_SECONDS: f64 = 2.0;
+/// For how long a dry run times the loader. A stream takes a while to reach its pace.
+const CACHE_TRIAL: Duration = Duration::from_secs(2);
+const STREAM_TRIAL: Duration = Duration::from_secs(6);
 
 /// What a stretch of supervised training learns from.
 pub struct SupervisedRun<'a> {
@@ -34,8 +43,7 @@ impl SupervisedRun<'_> {
     pub async fn train(&self, claimed: &mut ClaimedRun<'_>) -> Result<Trained> {
         let caller = claimed.cluster.caller();
         let recipe = claimed.recipe(self.changes)?;
-        let mut run =
-            claimed.plan(recipe, Budget::Epochs(USUAL_EPOCHS), data::sources(self.data, caller).await?)?;
+        let mut run = claimed.plan(recipe, Budget::Epochs(USUAL_EPOCHS), Vec::new())?;
         run.budget = self.epochs.map_or(run.budget, Budget::Epochs);
         let start = claimed.start().map(|start| start.config().clone());
         if let Some((start, asked)) = start.as_ref().zip(claimed.settings.game)
@@ -44,10 +52,23 @@ impl SupervisedRun<'_> {
             return Err(RunError::OtherGame { plays: start.game, asked });
         }
         let game = start.as_ref().map(|start| start.game).or(claimed.settings.game);
-        let corpus = data::read(self.data, game, &run.recipe, run.threads, &claimed.cluster.settings).await?;
-        let config =
-            start.map_or_else(|| Config::new(corpus.game, run.recipe.family, run.recipe.shape), Ok)?;
-        let mut games = GameBatches::new(corpus, &config, &run.recipe, run.seed)?;
+        let state = claimed.state().filter(|_| !self.accept_changed_data);
+        let request = Request {
+            paths: self.data,
+            game,
+            recipe: &run.recipe,
+            seed: run.seed,
+            threads: run.threads,
+            pinned: state.map(GameBatches::revisions).unwrap_or_default(),
+        };
+        let games = data::open(request, &claimed.cluster.settings).await?;
+        run.data = match &games {
+            Games::Cached(_) => data::sources(self.data, caller).await?,
+            Games::Streamed(_, sources) => sources.clone(),
+        };
+        let config = start
+            .map_or_else(|| Config::new(games.corpus().game, run.recipe.family, run.recipe.shape), Ok)?;
+        let mut games = games.into_batches(&config, &run.recipe, run.seed)?;
         games.share_cores(&run);
         games.accepts_change = self.accept_changed_data;
 
@@ -79,17 +100,31 @@ impl SupervisedRun<'_> {
         Ok(trained)
     }
 
-    /// Only reads the games into the cache, and times the loader. It needs no cluster.
+    /// Only opens the games, and times the loader. It needs no cluster.
     pub async fn dry_run(&self, run: &RunSettings, settings: &Settings) -> Result<DryRun> {
         let recipe = self.changes.apply(&Preset::ALL[0].into())?;
         let started = Instant::now();
-        let corpus =
-            data::read(self.data, run.game, &recipe, threads_or_cores(run.threads), settings).await?;
-        let (games, positions) = (corpus.stats.games(), corpus.stats.positions());
-        let config = Config::new(corpus.game, recipe.family, recipe.shape)?;
-        let loader = GameBatches::new(corpus, &config, &recipe, 0)?;
+        let threads = threads_or_cores(run.threads);
+        let request = Request {
+            paths: self.data,
+            game: run.game,
+            recipe: &recipe,
+            seed: 0,
+            threads,
+            pinned: BTreeMap::new(),
+        };
+        let opened = data::open(request, settings).await?;
+        let Corpus { stats, game, .. } = opened.corpus();
+        let games = stats.games();
+        let positions = stats.positions();
+        let config = Config::new(*game, recipe.family, recipe.shape)?;
+        let is_streamed = matches!(opened, Games::Streamed(..));
+        let mut loader = opened.into_batches(&config, &recipe, 0)?;
         let seconds = started.elapsed().as_secs_f64();
-        Ok(DryRun { games, positions, seconds, rate: loader.loading_rate(LOADER_TRIAL_SECONDS) })
+        let threads = if is_streamed { threads } else { 1 };
+        loader.threads = threads;
+        let rate = loader.loading_rate(if is_streamed { STREAM_TRIAL } else { CACHE_TRIAL })?;
+        Ok(DryRun { games, positions, seconds, threads, rate })
     }
 }
 
@@ -97,6 +132,7 @@ pub struct DryRun {
     pub games: usize,
     pub positions: usize,
     pub seconds: f64,
-    /// The positions that one thread loads in a second.
+    pub threads: usize,
+    /// The positions that so many threads load in a second.
     pub rate: f64,
 }

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use herd_encoding::{Bags, Encoding};
 use herd_model::Targets;
+use herd_records::GameFacts;
 use herd_rules::{Board, Move, Outcome, Side, xiangqi};
 
 use super::order::{Excerpt, Row, plies_with_targets, tokens_in};
 use crate::{
-    Capacity, Corpus, GameView, MicroBatch, Ply, Recipe, SequenceBuilder, Window, corpus::Candidate,
+    Capacity, GameView, MicroBatch, Ply, Recipe, SequenceBuilder, Window,
+    corpus::{Candidate, Shards},
 };
 
 /// An engine's score is read as even chances of a win at this many centipawns.
@@ -25,7 +27,6 @@ pub struct SupervisedTargets {
 }
 
 pub(super) struct Collator {
-    pub corpus: Arc<Corpus>,
     pub encoding: Encoding,
     pub softmaxes: usize,
     pub recipe: Recipe,
@@ -44,24 +45,36 @@ struct PartialBatch {
 }
 
 impl Collator {
-    pub fn split(&self, batch: &[Row], capacity: Capacity) -> Vec<Arc<MicroBatch<SupervisedTargets>>> {
-        let micro_batches = capacity.split(batch, tokens_in).into_iter().map(|rows| self.micro_batch(&rows));
+    pub fn split(
+        &self,
+        shards: &Shards,
+        batch: &[Row],
+        capacity: Capacity,
+    ) -> Vec<Arc<MicroBatch<SupervisedTargets>>> {
+        let micro_batches =
+            capacity.split(batch, tokens_in).into_iter().map(|rows| self.micro_batch(shards, &rows));
         micro_batches.filter(|micro_batch| !micro_batch.sequences.wanted.is_empty()).map(Arc::new).collect()
     }
 
-    fn micro_batch(&self, rows: &[&Row]) -> MicroBatch<SupervisedTargets> {
+    fn micro_batch(&self, shards: &Shards, rows: &[&Row]) -> MicroBatch<SupervisedTargets> {
         let mut builder =
             SequenceBuilder::new(&self.encoding, rows.iter().map(|row| tokens_in(row)).max().unwrap_or(0));
         let mut partial = PartialBatch::default();
         for row in rows {
-            row.iter().for_each(|excerpt| self.write(excerpt, &mut builder, &mut partial));
+            row.iter().for_each(|excerpt| self.write(shards, excerpt, &mut builder, &mut partial));
             builder.end_row();
         }
         MicroBatch { sequences: builder.finish(), positions: partial.positions, targets: partial.targets }
     }
 
-    fn write(&self, excerpt: &Excerpt, builder: &mut SequenceBuilder, partial: &mut PartialBatch) {
-        let game = self.corpus.game(excerpt.place);
+    fn write(
+        &self,
+        shards: &Shards,
+        excerpt: &Excerpt,
+        builder: &mut SequenceBuilder,
+        partial: &mut PartialBatch,
+    ) {
+        let game = shards.game(excerpt.place);
         let mut start = game.start().unwrap_or_else(|| Board::start(self.encoding.game));
         let mut orient: fn(Move) -> Move = |played| played;
         if let (true, Board::Xiangqi(position)) = (excerpt.mirrored, &mut start) {

@@ -106,7 +106,7 @@ impl Shelf {
             &paths,
             None,
             recipe,
-            &Cache { folder: &self.path("cache"), threads: 2, on_skip: &|_| {} },
+            &Cache { folder: &self.path("cache"), threads: 2, moves_column: None, on_skip: &|_| {} },
         )
     }
 

@@ -14,7 +14,7 @@ use crate::arguments::{RecipeArgs, RunArgs, positive};
 
 #[derive(clap::Args)]
 pub struct TrainArgs {
-    /// Game files or folders.
+    /// Game files, tables, folders or URLs.
     #[arg(required = true)]
     pub data: Vec<PathBuf>,
     /// The model's name, which must be new unless the run resumes.
@@ -30,7 +30,7 @@ pub struct TrainArgs {
     /// Resume although the games have changed, with a new pass over them.
     #[arg(long, requires = "resume")]
     pub accept_changed_data: bool,
-    /// Only read the games into the cache, describe them, and time the loader on one thread.
+    /// Only open the games, describe them, and time the loader.
     #[arg(long, conflicts_with_all = ["resume", "from"])]
     dry_run: bool,
 }
@@ -45,15 +45,16 @@ pub async fn train(args: TrainArgs, common: &Common) -> Result<ExitCode> {
         accept_changed_data: args.accept_changed_data,
     };
     let Some(name) = args.name.as_deref().filter(|_| !args.dry_run) else {
-        let DryRun { games, positions, seconds, rate } =
+        let DryRun { games, positions, seconds, threads, rate } =
             supervised.dry_run(&settings, &common.settings()).await?;
         let json = || {
             json!({
                 "games": games, "positions": positions, "seconds": seconds, "loader_positions_per_second": rate,
             })
         };
-        let text =
-            || format!("{games} games ready in {seconds:.1} s; one thread loads {rate:.0} positions/s");
+        let loaders =
+            if threads == 1 { "one thread loads".into() } else { format!("{threads} threads load") };
+        let text = || format!("{games} games ready in {seconds:.1} s; {loaders} {rate:.0} positions/s");
         return common.print(json, text);
     };
     let cluster = common.connect()?;

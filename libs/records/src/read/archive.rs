@@ -11,8 +11,8 @@ use flate2::{CrcReader, read::DeflateDecoder};
 use zip::{CompressionMethod, ZipArchive};
 
 use super::{
-    files,
-    source::{Bytes, Decompressed, Source},
+    GameFile, files,
+    input::{Bytes, Decompressed, Input, Meter, part_of},
 };
 use crate::error::Problem;
 
@@ -22,17 +22,12 @@ pub(super) fn recognises(head: &[u8]) -> bool {
 
 /// In order of name, as in a folder. They share one open file, so each must be read before the next is taken.
 pub(super) fn members(
-    path: &Path,
-    mut source: Source,
-) -> Result<impl Iterator<Item = (PathBuf, Result<Source, Problem>)> + use<>, Problem> {
-    // The list of members comes last, so a pipe or a decompressed stream has to be stored first.
-    let file = if path != Path::new("-") && path.is_file() && !source.is_decompressed {
-        File::open(path)?
-    } else {
-        let mut copy = tempfile::tempfile()?;
-        io::copy(&mut source.bytes, &mut copy)?;
-        copy
-    };
+    archive: &GameFile,
+    input: Input,
+    meter: Meter,
+) -> Result<impl Iterator<Item = (PathBuf, Result<Input, Problem>)> + use<>, Problem> {
+    let file = archive.seekable(input)?;
+    meter.reset();
     let mut archive = ZipArchive::new(file.try_clone()?).map_err(damaged)?;
     if archive.file_names().any(|name| matches!(name, "[Content_Types].xml" | "mimetype")) {
         return Err(Problem::Document("an Office document"));
@@ -47,7 +42,10 @@ pub(super) fn members(
         .collect();
     names.sort();
     Ok(names.into_iter().map(move |(name, index)| {
-        (name, index.ok_or(Problem::RepeatedName).and_then(|index| member(&mut archive, index, &file)))
+        (
+            name,
+            index.ok_or(Problem::RepeatedName).and_then(|index| member(&mut archive, index, &file, &meter)),
+        )
     }))
 }
 
@@ -70,18 +68,23 @@ fn repeated_names(file: &File, list_start: u64) -> io::Result<Vec<String>> {
 }
 
 /// The archive's own readers borrow it, and so could not be kept in an iterator beside it.
-fn member(archive: &mut ZipArchive<File>, index: usize, mut file: &File) -> Result<Source, Problem> {
+fn member(
+    archive: &mut ZipArchive<File>,
+    index: usize,
+    file: &File,
+    meter: &Meter,
+) -> Result<Input, Problem> {
     let entry = archive.by_index_raw(index).map_err(damaged)?;
-    file.seek(SeekFrom::Start(entry.data_start()))?;
-    let stored = file.try_clone()?.take(entry.compressed_size());
+    let start = entry.data_start();
+    let stored = meter.count(part_of(file, start..start.saturating_add(entry.compressed_size()))?);
     let bytes: Bytes = match entry.compression() {
         _ if entry.encrypted() => return Err(Problem::Refused("a file with a password")),
-        CompressionMethod::STORE => Box::new(stored),
+        CompressionMethod::STORE => stored,
         CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(stored)),
         _ => return Err(Problem::Refused("a file that is zipped by another method than Deflate")),
     };
     let checked = Checked { bytes: CrcReader::new(bytes), checksum: entry.crc32() };
-    Ok(Source::decompress(Box::new(Decompressed("ZIP", checked)))?)
+    Ok(Input::decompress(Box::new(Decompressed("ZIP", checked)))?)
 }
 
 fn damaged(cause: zip::result::ZipError) -> io::Error {

@@ -1,14 +1,28 @@
-//! Books in JSON: `{"openings": [["H2-E2", ...], ...]}`, and lists of objects with a `fen` or `moves`.
+//! JSON Lines, and books in JSON: `{"openings": [["H2-E2", ...], ...]}`, or a list of objects.
 
-use serde_json::Value;
+use std::iter;
 
-use super::{draft::Draft, fen, lines::Lines};
+use serde_json::{Map, Value};
+
+use super::{
+    draft::Draft,
+    fen,
+    lines::Lines,
+    replay::Replayer,
+    results,
+    text::{Columns, Entry, SAMPLE_ROWS},
+};
 use crate::{
-    error::{Place, Problem},
+    error::{Fault, Place, Problem},
     limits,
     notation::Written,
     record::is_one_of,
 };
+
+/// Enough text to hold the first line of any table.
+const LEADING_BYTES: usize = 256 << 10;
+
+type Values = Box<dyn Iterator<Item = Result<(Value, Place), Fault>> + Send>;
 
 /// A PGN can start with a brace or a bracket too, but not with these.
 pub(super) fn recognises(leading: &str) -> bool {
@@ -20,14 +34,67 @@ pub(super) fn recognises(leading: &str) -> bool {
     key.and_then(|key| key.split_once('"')).is_some_and(|(_, rest)| rest.trim_start().starts_with(':'))
 }
 
-pub(super) fn read(lines: &mut Lines) -> Result<impl Iterator<Item = Draft> + use<>, Problem> {
+/// Objects are the rows of a table, whose columns are their keys.
+pub(super) fn read(
+    mut lines: Lines,
+    replayer: &Replayer,
+) -> Result<impl Iterator<Item = Entry> + Send + use<>, Problem> {
+    lines.rest(LEADING_BYTES)?;
+    let first_line = lines.ahead().trim().split_once(['\n', '\r']).map(|(first, _)| first);
+    let is_json_lines = first_line.is_some_and(|line| serde_json::from_str::<Value>(line).is_ok());
+    let mut values = if is_json_lines { of_each_line(lines) } else { of_whole_text(lines)? };
+
+    let sample: Vec<_> = values.by_ref().take(SAMPLE_ROWS).collect();
+    let objects = || sample.iter().flatten().filter_map(|(value, _)| value.as_object());
+    let mut headings = Vec::new();
+    let rows: Vec<_> = objects().map(|object| cells(object.clone(), &mut headings)).collect();
+    let mut columns =
+        if rows.is_empty() { Columns::default() } else { Columns::find(Some(&headings), &rows, replayer)? };
+    Ok(sample.into_iter().chain(values).map(move |value| match value {
+        Ok((Value::Object(object), place)) => {
+            let cells = cells(object, &mut headings);
+            columns.extend_to(&headings);
+            Entry::Row(columns.row(cells), place)
+        }
+        Ok((other, place)) => Entry::Game(draft_of(&other, place)),
+        Err(fault) => fault.into(),
+    }))
+}
+
+fn of_each_line(lines: Lines) -> Values {
+    let mut lines = Some(lines);
+    let next_line = move || match lines.as_mut()?.next().transpose()? {
+        Ok((line, number)) => {
+            let place = Place::Line(number);
+            // Files that were joined keep their byte-order marks.
+            let line = line.trim_start_matches('\u{feff}');
+            let mut values = Vec::new();
+            for document in serde_json::Deserializer::from_str(line).into_iter() {
+                match document {
+                    Ok(document) => {
+                        values.extend(entries_of(document).into_iter().map(|one| Ok((one, place))))
+                    }
+                    Err(_) => values.push(Err(Problem::Malformed("this line is not valid JSON").at(place))),
+                }
+            }
+            Some(values)
+        }
+        Err(fault) => {
+            lines = None;
+            Some(vec![Err(fault)])
+        }
+    };
+    Box::new(iter::from_fn(next_line).flatten())
+}
+
+fn of_whole_text(mut lines: Lines) -> Result<Values, Problem> {
     let too_long = Problem::FileLimit { what: "the JSON text", bytes: limits::JSON_BYTES };
     let text = lines.rest(limits::JSON_BYTES)?.ok_or(too_long)?;
     let mut entries = Vec::new();
     for document in serde_json::Deserializer::from_str(text).into_iter() {
         entries.extend(entries_of(document?));
     }
-    Ok(entries.into_iter().zip(1..).map(|(entry, number)| draft_of(&entry, Place::Entry(number))))
+    Ok(Box::new(entries.into_iter().zip(1..).map(|(entry, number)| Ok((entry, Place::Entry(number))))))
 }
 
 fn entries_of(mut document: Value) -> Vec<Value> {
@@ -45,25 +112,45 @@ fn entries_of(mut document: Value) -> Vec<Value> {
     }
 }
 
+/// The object's values in the order of `headings`, to which its new keys are added.
+fn cells(object: Map<String, Value>, headings: &mut Vec<String>) -> Vec<String> {
+    let mut cells = Vec::new();
+    for (key, value) in object {
+        let text = match value {
+            Value::String(text) => text,
+            Value::Array(words) if words.iter().all(Value::is_string) => {
+                words.iter().flat_map(Value::as_str).collect::<Vec<_>>().join(" ")
+            }
+            Value::Number(_) | Value::Bool(_) => value.to_string(),
+            _ => String::new(),
+        };
+        // Books keep scores of their own under this name.
+        if key.eq_ignore_ascii_case("result")
+            && text.parse::<f64>().is_ok()
+            && results::parse_tag(&text).is_none()
+        {
+            continue;
+        }
+        let column =
+            headings.iter().position(|known| known.eq_ignore_ascii_case(&key)).unwrap_or(headings.len());
+        if column == headings.len() && column < limits::TAGS {
+            headings.push(key);
+        }
+        cells.resize(cells.len().max(column + 1), String::new());
+        cells[column] = text;
+    }
+    cells
+}
+
+/// A position, or a list of moves. An empty list is the starting position.
 fn draft_of(entry: &Value, place: Place) -> Draft {
     let mut draft = Draft::new(None, place);
     match entry {
-        Value::Object(fields) => {
-            for (key, value) in fields {
-                match value {
-                    Value::Null => {}
-                    _ if key.eq_ignore_ascii_case("moves") => add_moves(&mut draft, value),
-                    Value::String(text) => draft.add_tag(key, text.clone(), place),
-                    _ => {}
-                }
-            }
-        }
         Value::String(text) if text.split_whitespace().next().is_some_and(fen::is_placement) => {
             draft.add_tag("FEN", text.clone(), place);
         }
         moves => add_moves(&mut draft, moves),
     }
-    // An empty list of moves is the starting position.
     if draft.fen.is_none() && draft.moves.is_empty() && !entry.is_array() {
         draft.fail(Problem::Malformed("it has neither a FEN nor moves"), place);
     }

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Decoder, Encoding};
 
-use super::source::{Bytes, Source};
+use super::input::{Bytes, Input};
 use crate::{
     error::{Fault, Place, Problem},
     limits,
@@ -28,10 +28,10 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    pub fn new(source: Source) -> Result<Lines, Fault> {
+    pub fn new(input: Input) -> Result<Lines, Fault> {
         let mut lines = Lines {
-            decoder: Encoding::for_bom(&source.head).map(|(encoding, _)| encoding.new_decoder()),
-            bytes: source.bytes,
+            decoder: Encoding::for_bom(&input.head).map(|(encoding, _)| encoding.new_decoder()),
+            bytes: input.bytes,
             chunk: Vec::new(),
             text: String::new(),
             start: 0,

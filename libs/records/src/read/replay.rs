@@ -13,20 +13,23 @@ use super::{
 use crate::{
     Record,
     error::{Fault, Problem},
+    filter::{RATING_TAGS, rating_of},
     notation::Written,
-    record::find_tag,
+    record::{find_tag, is_one_of},
 };
 
 /// Replays the drafts of one file.
 pub(super) struct Replayer {
-    wanted: Wanted,
+    pub wanted: Wanted,
+    /// How many more games the caller knows already, and will pass over.
+    known: u64,
     /// Settles the kind of a game too short to show it.
     previous: Option<Game>,
 }
 
 impl Replayer {
-    pub fn new(wanted: Wanted) -> Replayer {
-        Replayer { wanted, previous: None }
+    pub fn new(wanted: Wanted, known: u64) -> Replayer {
+        Replayer { wanted, known, previous: None }
     }
 
     /// All that [`Replayer::main_line`] takes from the games before.
@@ -34,7 +37,27 @@ impl Replayer {
         self.wanted.game.or(self.previous)
     }
 
-    pub fn replay(&mut self, draft: Draft) -> Result<Record, Fault> {
+    /// Whether a game with the draft's tags is refused, whatever its moves are.
+    pub fn refuses_tags(&self, draft: &Draft) -> Option<&'static str> {
+        self.wanted.filter.as_ref()?.refusal_of_rating(|| rating_of(&draft.tags))
+    }
+
+    /// Marks the file's next draft as failed if its moves need not be played.
+    pub fn screen(&mut self, draft: &mut Draft) {
+        let refusal = if self.known > 0 {
+            self.known -= 1;
+            Some("read before")
+        } else {
+            let filter = self.wanted.filter.as_ref();
+            self.refuses_tags(draft).or_else(|| filter?.refusal_of_ending(draft.outcome, draft.moves.len()))
+        };
+        if let Some(cause) = refusal {
+            draft.fail(Problem::Filtered(cause), draft.place);
+        }
+    }
+
+    pub fn replay(&mut self, mut draft: Draft) -> Result<Record, Fault> {
+        self.screen(&mut draft);
         self.conclude(draft, None)
     }
 
@@ -54,10 +77,20 @@ impl Replayer {
         let (start, moves) = line.unwrap_or_else(|| self.main_line(&draft, &draft.moves))?;
         let found = start.game();
         self.previous = Some(found);
-        match self.wanted.game {
-            Some(wanted) if wanted != found => Err(Problem::OtherGame { found, wanted }.at(draft.place)),
-            _ => Ok(Record { tags: draft.tags, start, moves, outcome: draft.outcome }),
+        if let Some(wanted) = self.wanted.game.filter(|&wanted| wanted != found) {
+            return Err(Problem::OtherGame { found, wanted }.at(draft.place));
         }
+        let mut record = Record { tags: draft.tags, start, moves, outcome: draft.outcome };
+        if let Some(filter) = &self.wanted.filter {
+            if let Some(cause) = filter.refusal(&record) {
+                return Err(Problem::Filtered(cause).at(draft.place));
+            }
+            record
+                .tags
+                .retain(|(name, _)| is_one_of(name, &RATING_TAGS) || name.eq_ignore_ascii_case("Labels"));
+            record.tags.shrink_to_fit();
+        }
+        Ok(record)
     }
 
     /// Plays some of the draft's moves from its start.

@@ -4,7 +4,7 @@ use std::io::{self, BufReader, Read};
 
 use herd_rules::{Game, Outcome};
 
-use super::{draft::Draft, setup, source::Bytes};
+use super::{draft::Draft, input::Bytes, setup};
 use crate::error::{Fault, Place, Problem};
 
 const HEADER_BYTES: usize = 1024;

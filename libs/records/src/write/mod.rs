@@ -3,6 +3,8 @@
 mod format;
 #[cfg(feature = "files")]
 mod output;
+#[cfg(feature = "files")]
+mod parquet;
 mod pgn;
 #[cfg(feature = "files")]
 mod writer;
@@ -13,4 +15,4 @@ pub use output::Output;
 pub(crate) use pgn::push_move;
 pub use pgn::{Unwritable, write as write_text, write_unchecked as write_text_unchecked};
 #[cfg(feature = "files")]
-pub use writer::Writer;
+pub use writer::{SpelledGame, Speller, Writer};

@@ -21,38 +21,43 @@ pub enum Unwritable {
 
 /// Appends the record to `text`. After an error, part of it may be there.
 pub fn write(record: &Record, format: Format, text: &mut String) -> Result<(), Unwritable> {
-    if format == Format::Moves {
-        each_move(record, Board::is_legal, |_, _, _| {})?;
-    }
-    write_game(record, format, Board::is_legal, text)
+    write_game(record, format, true, text)
 }
 
 /// Faster than [`write_text`](crate::write_text), for a record that is known to be legal, as one just read is.
 /// An illegal move may panic or leave nonsense.
 pub fn write_unchecked(record: &Record, format: Format, text: &mut String) -> Result<(), Unwritable> {
-    write_game(record, format, |_, played| played != NULL_MOVE, text)
+    write_game(record, format, false, text)
 }
 
-fn write_game(
+pub(super) fn write_game(
     record: &Record,
     format: Format,
-    is_legal: impl Fn(&Board, Move) -> bool,
+    is_checked: bool,
     text: &mut String,
 ) -> Result<(), Unwritable> {
-    let notation = match (record.start.game(), format) {
-        (_, Format::Moves) => {
-            write_line(&record.moves, text);
-            return Ok(());
+    if format != Format::Moves {
+        each_tag(record, format, |name, value| push_tag(name, value, text))?;
+        text.push('\n');
+    }
+    write_moves(record, format, is_checked, text)
+}
+
+pub(super) fn write_moves(
+    record: &Record,
+    format: Format,
+    is_checked: bool,
+    text: &mut String,
+) -> Result<(), Unwritable> {
+    let is_legal =
+        |board: &Board, played| if is_checked { board.is_legal(played) } else { played != NULL_MOVE };
+    if format == Format::Moves {
+        if is_checked {
+            each_move(record, is_legal, |_, _, _| {})?;
         }
-        (Game::Chess, Format::Pgn) => None,
-        (Game::Chess, _) => return Err(Unwritable::XiangqiOnly(format)),
-        (_, Format::Wxf) => Some("WXF"),
-        (_, Format::Chinese) => Some("Chinese"),
-        (_, Format::Iccs | Format::Pgn) => Some("ICCS"),
-    };
-    let result = record.outcome.map_or("*", Outcome::name);
-    write_tags(record, result, notation, text);
-    text.push('\n');
+        write_line(&record.moves, text);
+        return Ok(());
+    }
     let mut line_start = text.len();
     each_move(record, is_legal, |board, legal, ply| {
         let starts_a_turn = board.side_to_move() == Side::First;
@@ -68,9 +73,13 @@ fn write_game(
         push_move(board, legal, format, text);
         text.push(' ');
     })?;
-    text.push_str(result);
+    text.push_str(result_of(record));
     text.push_str("\n\n");
     Ok(())
+}
+
+fn result_of(record: &Record) -> &'static str {
+    record.outcome.map_or("*", Outcome::name)
 }
 
 pub(crate) fn push_move(board: &Board, legal: Move, format: Format, text: &mut String) {
@@ -119,28 +128,41 @@ fn push_number(number: u32, text: &mut String) {
     text.push(char::from(b'0' + (number % 10) as u8));
 }
 
-fn write_tags(record: &Record, result: &str, notation: Option<&str>, text: &mut String) {
+/// Visits each tag that is written, with its value.
+pub(super) fn each_tag(
+    record: &Record,
+    format: Format,
+    mut visit: impl FnMut(&str, &str),
+) -> Result<(), Unwritable> {
+    let notation = match (record.start.game(), format) {
+        (Game::Chess, Format::Pgn | Format::Moves) => None,
+        (Game::Chess, _) => return Err(Unwritable::XiangqiOnly(format)),
+        (_, Format::Wxf) => Some("WXF"),
+        (_, Format::Chinese) => Some("Chinese"),
+        (_, Format::Iccs | Format::Pgn | Format::Moves) => Some("ICCS"),
+    };
     let kept = || record.tags.iter().filter(|(name, value)| !is_derived(name, value));
     let has = |wanted: &str| kept().any(|(name, _)| name.eq_ignore_ascii_case(wanted));
     match record.start.game() {
         _ if has("Game") => {}
-        Game::Xiangqi => push_tag("Game", "Chinese Chess", text),
+        Game::Xiangqi => visit("Game", "Chinese Chess"),
         // Without a White tag, nothing else would tell a short chess game from xiangqi.
-        Game::Chess if !has("White") => push_tag("Game", "Chess", text),
+        Game::Chess if !has("White") => visit("Game", "Chess"),
         Game::Chess => {}
     }
     // PGN puts the result right after the players.
     let before_result = kept().position(|(name, _)| name == "Black").map_or(usize::MAX, |black| black + 1);
-    kept().take(before_result).for_each(|(name, value)| push_tag(name, value, text));
-    push_tag("Result", result, text);
-    kept().skip(before_result).for_each(|(name, value)| push_tag(name, value, text));
+    kept().take(before_result).for_each(|(name, value)| visit(name, value));
+    visit("Result", result_of(record));
+    kept().skip(before_result).for_each(|(name, value)| visit(name, value));
     if !record.start.is_start() {
-        push_tag("SetUp", "1", text);
-        push_tag("FEN", &record.start.fen(), text);
+        visit("SetUp", "1");
+        visit("FEN", &record.start.fen());
     }
     if let Some(notation) = notation {
-        push_tag("Format", notation, text);
+        visit("Format", notation);
     }
+    Ok(())
 }
 
 fn push_tag(name: &str, value: &str, text: &mut String) {

@@ -10,6 +10,8 @@ mod long_files;
 mod notations;
 mod real_files;
 mod results;
+mod streams;
 mod support;
+mod tables;
 mod text;
 mod writing;

@@ -29,7 +29,7 @@ pub fn read_with_null_moves(
     paths: &[PathBuf],
     game: Option<Game>,
 ) -> impl Iterator<Item = Result<Record, ReadError>> + use<> {
-    read_files(files(paths), Wanted { game, null_moves: true })
+    read_files(files(paths), Wanted { game, null_moves: true, ..Wanted::default() })
         .filter(|game| !game.as_ref().is_err_and(ReadError::is_note))
 }
 

@@ -105,7 +105,9 @@ pub async fn train(loop_run: &LoopRun<'_>, table: &LoopTraining, defaults: RunSe
     let file = loop_run.file;
     let caller = loop_run.cluster.caller();
     let settings = table.settings(file, loop_run.folder, defaults);
-    let data: Vec<PathBuf> = table.data.iter().map(|path| loop_run.folder.join(path)).collect();
+    let from_folder =
+        |path: &PathBuf| if herd_records::is_url(path) { path.clone() } else { loop_run.folder.join(path) };
+    let data: Vec<PathBuf> = table.data.iter().map(from_folder).collect();
     let changes = file.recipe.clone().unwrap_or_default();
     require(
         !data.is_empty() || file.feed.is_some() || file.ppo.is_some(),

@@ -6,10 +6,10 @@ use herd_rules::{Game, Outcome, Side};
 
 use super::{
     backlog::Backlog,
+    columns::Row,
     labels,
     layout::{self, Layout},
     prose::Progress,
-    rows::Row,
 };
 use crate::{
     error::{Fault, Place, Problem, excerpt},
@@ -142,6 +142,14 @@ impl Assembler {
         self.start_at(place);
         row.problem.into_iter().for_each(|problem| self.fail(problem, place));
         row.tags.into_iter().for_each(|(name, value)| self.draft.add_tag(&name, value, place));
+    }
+
+    /// Ends the row's game if the filter refuses it for its tags, and says whether it has.
+    pub fn drop_refused_row(&mut self, place: Place) -> bool {
+        let Some(cause) = self.finished.replayer.refuses_tags(&self.draft) else { return false };
+        self.fail(Problem::Filtered(cause), place);
+        self.finish();
+        true
     }
 
     pub fn end_of_row(&mut self, place: Place) {

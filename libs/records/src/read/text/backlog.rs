@@ -16,7 +16,7 @@ const BATCH_BYTES: usize = 2 << 20;
 const LEAST_SHARE: usize = 8;
 
 pub(super) struct Backlog {
-    replayer: Replayer,
+    pub replayer: Replayer,
     drafts: Vec<Draft>,
     bytes: usize,
     /// These come before the drafts.
@@ -28,8 +28,9 @@ impl Backlog {
         Backlog { replayer, drafts: Vec::new(), bytes: 0, replayed: VecDeque::new() }
     }
 
-    pub fn push(&mut self, draft: Draft) {
+    pub fn push(&mut self, mut draft: Draft) {
         self.bytes += draft.bytes();
+        self.replayer.screen(&mut draft);
         self.drafts.push(draft);
         if self.bytes >= BATCH_BYTES || self.replayer.expected().is_none() {
             self.catch_up();
@@ -49,7 +50,7 @@ impl Backlog {
     /// Replays all that waits, and returns the replayer as the next game will find it.
     pub fn catch_up(&mut self) -> &Replayer {
         let (assumed, replayer) = (self.replayer.expected(), &mut self.replayer);
-        let play = |draft: &Draft| replayer.main_line(draft, &draft.moves);
+        let play = |draft: &Draft| draft.fault.is_none().then(|| replayer.main_line(draft, &draft.moves));
         let mut lines = Vec::new();
         if self.drafts.len() >= 2 * LEAST_SHARE {
             self.drafts.par_iter().with_min_len(LEAST_SHARE).map(play).collect_into_vec(&mut lines);
@@ -57,7 +58,7 @@ impl Backlog {
         let mut lines = lines.into_iter();
         for draft in self.drafts.drain(..) {
             // After a game of the other kind, the same words may mean other moves.
-            let line = lines.next().filter(|_| replayer.expected() == assumed);
+            let line = lines.next().flatten().filter(|_| replayer.expected() == assumed);
             self.replayed.push_back(replayer.conclude(draft, line));
         }
         self.bytes = 0;

@@ -4,24 +4,31 @@
 
 mod assembler;
 mod backlog;
+mod columns;
+mod content;
+mod delimited;
 mod dhtmlxq;
 mod labels;
 mod layout;
 mod prose;
-mod rows;
 mod scanner;
+mod semicolons;
 mod tags;
 mod words;
 
+use std::iter;
+
+pub(super) use self::columns::{Columns, SAMPLE_ROWS, is_needed_for_training};
 use self::{
     assembler::Assembler,
+    columns::Row,
+    delimited::{Table, has_odd_quotes},
     prose::{Progress, Tally},
-    rows::Table,
     scanner::Scanner,
     tags::Tag,
     words::{Kind, Token, Tokens},
 };
-use super::{lines::Lines, replay::Replayer, results};
+use super::{draft::Draft, lines::Lines, replay::Replayer, results};
 use crate::{
     Record,
     error::{Fault, Place, Problem},
@@ -38,22 +45,13 @@ pub(super) struct Games {
 }
 
 impl Games {
-    pub fn new(lines: Lines, replayer: Replayer) -> Games {
-        let begin_with_semicolons = rows::begin_with_semicolons(lines.ahead());
-        let parser = Parser {
-            table: Table::recognise(lines.ahead(), &replayer).filter(|_| !begin_with_semicolons),
-            open_row: None,
-            begin_with_semicolons,
-            tally: Tally::default(),
-            games: Assembler::new(replayer),
-            scanner: Scanner::default(),
-            tokens: Tokens::default(),
-            block: dhtmlxq::Block::default(),
-            open_tag: None,
-            open_score: None,
-            follows_a_break: false,
-        };
-        Games { lines: Some(lines), parser }
+    pub fn new(lines: Lines, replayer: Replayer) -> Result<Games, Problem> {
+        let begin_with_semicolons = semicolons::begin_games(lines.ahead());
+        let table = if begin_with_semicolons { None } else { Table::recognise(lines.ahead(), &replayer)? };
+        Ok(Games {
+            lines: Some(lines),
+            parser: Parser { table, begin_with_semicolons, ..Parser::new(replayer) },
+        })
     }
 }
 
@@ -78,6 +76,50 @@ impl Iterator for Games {
             }
         }
     }
+}
+
+/// What a reader of Parquet or JSON finds.
+pub(super) enum Entry {
+    Row(Row, Place),
+    Game(Draft),
+    /// The file cannot be read any further.
+    Failure(Fault),
+}
+
+impl From<Fault> for Entry {
+    fn from(fault: Fault) -> Entry {
+        if fault.ends_the_file() {
+            return Entry::Failure(fault);
+        }
+        let mut draft = Draft::default();
+        draft.fault = Some(fault);
+        Entry::Game(draft)
+    }
+}
+
+/// A row's moves may be written in any way that a text file's may.
+pub(super) fn games_of(
+    entries: impl Iterator<Item = Entry> + Send + 'static,
+    replayer: Replayer,
+) -> super::Games<Fault> {
+    let mut parser = Parser::new(replayer);
+    let mut entries = Some(entries);
+    Box::new(iter::from_fn(move || {
+        loop {
+            if let Some(game) = parser.games.finished.pop() {
+                return Some(game);
+            }
+            match entries.as_mut()?.next() {
+                Some(Entry::Row(row, place)) => parser.game_of_row(row, place, false),
+                Some(Entry::Game(draft)) => parser.games.add_game(draft),
+                Some(Entry::Failure(fault)) => parser.games.break_off(fault),
+                None => {
+                    parser.games.end_of_file();
+                    entries = None;
+                }
+            }
+        }
+    }))
 }
 
 struct Parser {
@@ -106,9 +148,25 @@ struct OpenTag {
 }
 
 impl Parser {
+    fn new(replayer: Replayer) -> Parser {
+        Parser {
+            table: None,
+            open_row: None,
+            begin_with_semicolons: false,
+            tally: Tally::default(),
+            games: Assembler::new(replayer),
+            scanner: Scanner::default(),
+            tokens: Tokens::default(),
+            block: dhtmlxq::Block::default(),
+            open_tag: None,
+            open_score: None,
+            follows_a_break: false,
+        }
+    }
+
     fn line(&mut self, line: &str, place: Place) {
         if self.begin_with_semicolons {
-            let after_cut = rows::after_cut_game(line);
+            let after_cut = semicolons::after_cut_game(line);
             if after_cut.is_some() {
                 self.games.fail(Problem::Malformed("this line starts in the middle of a game"), place);
                 self.games.finish();
@@ -125,7 +183,7 @@ impl Parser {
         match self.open_row.take() {
             Some((mut row, start)) => {
                 row.extend(["\n", line]);
-                if rows::has_odd_quotes(line) {
+                if has_odd_quotes(line) {
                     self.row(&row, start);
                 } else if row.len() > crate::limits::LINE_BYTES {
                     self.give_up_on_row(&row, start);
@@ -159,19 +217,34 @@ impl Parser {
         if table.is_header(text) {
             return;
         }
-        let Some(mut row) = table.row(text) else {
-            return text.lines().for_each(|line| self.text(line, place));
-        };
         let may_wrap = table.rows_may_wrap();
+        match table.row(text) {
+            Some(row) => self.game_of_row(row, place, may_wrap),
+            None => text.lines().for_each(|line| self.text(line, place)),
+        }
+    }
+
+    /// With `may_wrap`, the game may go on in the lines after the row.
+    fn game_of_row(&mut self, mut row: Row, place: Place, may_wrap: bool) {
         let moves = std::mem::take(&mut row.moves);
+        let is_only_a_result = moves.is_empty() && row.tags.iter().any(|(name, _)| name == "Result");
         self.close_movetext();
         self.games.row(row, place);
         self.follows_a_break = false;
+        self.open_score = None;
+        // A cell that holds a whole PGN game has tags of its own.
+        if !may_wrap && !moves.starts_with('[') && self.games.drop_refused_row(place) {
+            return;
+        }
         if let Some(games) = moves.strip_prefix(';') {
             return self.games_between_semicolons(games, place);
         }
         moves.lines().for_each(|line| self.text(line, place));
+        if is_only_a_result {
+            self.games.result(None, place);
+        }
         if !may_wrap {
+            self.give_up_on_tag();
             self.close_movetext();
             self.games.end_of_row(place);
         }
@@ -207,7 +280,7 @@ impl Parser {
             };
         }
         self.follows_a_break = self.scanner.is_in_comment() && results::ending(line).is_some();
-        if !self.games.is_announced() && rows::has_commented_game(line) {
+        if !self.games.is_announced() && semicolons::has_commented_game(line) {
             self.tally.commented_games.add(place);
         }
         if self.games.progress() == Progress::UnderWay && !self.scanner.is_nested() {
