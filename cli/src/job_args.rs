@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::value_parser;
+use herd_arena::TimeControl;
 use herd_client::{Cluster, Exports, JobSettings};
 use herd_jobs::{DEFAULT_MAX_PLIES, MAX_GAMES, MAX_PLIES};
 use herd_rules::Rules;
@@ -25,6 +26,9 @@ pub struct JobArgs {
     /// Whose rules judge a repetition in xiangqi: wxf or pikafish [default: wxf].
     #[arg(long)]
     pub rules: Option<Rules>,
+    /// A clock, in seconds, for each player with no time limit of its own, such as 10+0.1.
+    #[arg(long, value_name = "BASE+INCREMENT")]
+    tc: Option<TimeControl>,
     /// Games, FENs or EPD to start from [default: level openings from the seed, unless a player is `random`].
     #[arg(long, value_name = "FILE")]
     openings: Vec<PathBuf>,
@@ -69,6 +73,7 @@ impl JobArgs {
             games,
             max_plies,
             rules,
+            tc,
             openings,
             opening_plies,
             seed,
@@ -83,6 +88,7 @@ impl JobArgs {
             games,
             max_plies,
             rules,
+            tc,
             openings,
             opening_plies,
             seed,

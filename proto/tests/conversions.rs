@@ -49,12 +49,16 @@ fn every_kind_of_job_survives() {
         Job::Match {
             players: players.clone(),
             sprt,
-            series: series(SeriesKind::Ladder { engine: "e".into() }),
+            series: series(SeriesKind::Ladder(herd_jobs::Ladder {
+                engine: "e".into(),
+                setting: "depth".into(),
+                ratings: vec![1500.0],
+            })),
         },
         Job::Match {
             players: players.clone(),
             sprt: None,
-            series: series(SeriesKind::Tournament { anchor: 2 }),
+            series: series(SeriesKind::Tournament { anchor: 2, anchor_elo: 400.0 }),
         },
         Job::SelfPlay { player: learner },
         Job::Label { engine: players[1].clone(), moves: 4 },
@@ -110,6 +114,7 @@ fn every_kind_of_result_survives() {
             verdict: Verdict::draw(Ending::MaxPlies),
             followed: Some(FollowedModel { hash: checkpoint().hash, step: 0 }),
             illegal_move: Some("a0a0".into()),
+            thinking: [7, 1500].map(std::time::Duration::from_micros),
             annotations,
         };
         survives(Item { index: 3, lease: 4, games: vec![game] });

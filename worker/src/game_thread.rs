@@ -10,6 +10,7 @@ use herd_arena::{
 };
 
 use crate::{
+    cores::CoresHeld,
     model_cache::Version,
     plan::Plan,
     queues::{Assignment, OpenJob, Report, WorkQueues, locked},
@@ -26,6 +27,7 @@ struct GameInFlight {
     plan: Arc<Plan>,
     versions: Vec<Option<Version>>,
     opening_plies: usize,
+    _cores: CoresHeld,
 }
 
 pub(crate) struct GameThread {
@@ -79,7 +81,7 @@ impl GameThread {
         // From a random job, so that none has first call on the engines or the cache.
         for job in jobs.iter().cycle().skip(rand::random_range(0..jobs.len().max(1))).take(jobs.len()) {
             let playing = self.jobs.get(&Arc::as_ptr(&job.plan)).map_or(0, |in_flight| in_flight.games);
-            let room = self.queues.games_per_thread(job.plan.pace) - playing;
+            let room = self.queues.games_per_thread(&job.plan) - playing;
             let share = locked(&job.backlog.games).len().div_ceil(self.queues.threads);
             admitted |= (0..room.min(share)).map_while(|_| self.admit_one(job)).count() > 0;
         }
@@ -87,6 +89,11 @@ impl GameThread {
     }
 
     fn admit_one(&mut self, OpenJob { plan, backlog }: &OpenJob) -> Option<()> {
+        // A timed game has this thread to itself, too.
+        if plan.is_timed && self.games.values().next().is_some_and(|game| game.plan.is_timed) {
+            return None;
+        }
+        let _cores = self.queues.cores.try_take(plan.need(self.queues.engines.get()))?;
         let key = Arc::as_ptr(plan);
         let limit = plan.spec.max_plies as usize;
         let plies = self.jobs.get(&key).map_or(limit, |in_flight| in_flight.lengths.typical());
@@ -108,7 +115,7 @@ impl GameThread {
                 let opening_plies = setup.referee.moves().len();
                 self.games.insert(
                     setup.id,
-                    GameInFlight { assignment, plan: plan.clone(), versions, opening_plies },
+                    GameInFlight { assignment, plan: plan.clone(), versions, opening_plies, _cores },
                 );
                 self.jobs
                     .entry(key)
@@ -121,7 +128,7 @@ impl GameThread {
     }
 
     fn finish(&mut self, ended: EndedGame) {
-        let GameInFlight { assignment, plan, versions, opening_plies } =
+        let GameInFlight { assignment, plan, versions, opening_plies, .. } =
             self.games.remove(&ended.id).expect("the game was counted");
         let job = self.jobs.get_mut(&Arc::as_ptr(&plan)).expect("the game was counted");
         job.games -= 1;

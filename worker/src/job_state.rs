@@ -156,7 +156,7 @@ impl JobState {
         let Some(plan) = self.plan.as_ref().filter(|_| self.finished_bytes < MOST_UNCOMMITTED_BYTES) else {
             return 0;
         };
-        let games = queues.games_at_once(plan.pace).max((self.rate.per_second() * LEASE_SECONDS) as usize);
+        let games = queues.games_at_once(plan).max((self.rate.per_second() * LEASE_SECONDS) as usize);
         self.backlog.low_water.store(games.div_ceil(2), Ordering::Relaxed);
         let wants_more = locked(&self.backlog.games).len() < games.div_ceil(2);
         if wants_more { (games as u64).div_ceil(self.spec.games_per_item()) } else { 0 }

@@ -5,6 +5,7 @@
 //! from all that.
 
 mod coordinator;
+mod cores;
 mod game_thread;
 mod host;
 mod inference;

@@ -10,7 +10,12 @@ use herd_arena::LoadedModel;
 use herd_checkpoint::Precision;
 use herd_jobs::{ModelHash, ModelInfo};
 
-use crate::{host::ModelHost, link::Link, queues::locked};
+use crate::{
+    cores::{Cores, Need},
+    host::ModelHost,
+    link::Link,
+    queues::locked,
+};
 
 /// A checkpoint that is ready to play.
 #[derive(Clone)]
@@ -27,12 +32,19 @@ type Loaded = HashMap<(ModelHash, Option<Precision>), Slot>;
 pub(crate) struct ModelCache {
     pub link: Arc<dyn Link>,
     pub host: Arc<dyn ModelHost>,
+    /// If set, a model is loaded only between timed games.
+    cores: Option<Cores>,
     loaded: Arc<Mutex<Loaded>>,
 }
 
 impl ModelCache {
-    pub fn new(link: Arc<dyn Link>, host: Arc<dyn ModelHost>) -> ModelCache {
-        ModelCache { link, host, loaded: Arc::default() }
+    pub fn new(link: Arc<dyn Link>, host: Arc<dyn ModelHost>, cores: Cores) -> ModelCache {
+        ModelCache { link, host, cores: Some(cores), loaded: Arc::default() }
+    }
+
+    /// The same cache, for someone who cannot wait for a game to end.
+    pub fn urgent(&self) -> ModelCache {
+        ModelCache { cores: None, ..self.clone() }
     }
 
     fn slot(&self, hash: ModelHash, precision: Option<Precision>) -> Slot {
@@ -54,6 +66,10 @@ impl ModelCache {
                 let started = Instant::now();
                 let bundle =
                     self.link.download(info.hash).await.map_err(|cause| failed(cause.to_string()))?;
+                let _cores = match &self.cores {
+                    Some(cores) => Some(cores.take(Need::Untimed).await),
+                    None => None,
+                };
                 let loading = tokio::task::spawn_blocking(move || host.load(&bundle, precision));
                 let model = loading.await.map_err(|cause| failed(cause.to_string()))?.map_err(failed)?;
                 tracing::info!("loaded {} in {:.2} s", info.label(), started.elapsed().as_secs_f64());

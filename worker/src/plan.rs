@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::RwLock};
 
 use herd_arena::{
     Failure, GameRecord, GameSetup, Labeller, Pace, PlayerSpec, Plies, Seat, Stream,
-    engine::{Line, Table},
+    engine::{Engines, Line, Table},
     level_opening, stream,
 };
 use herd_jobs::{
@@ -15,6 +15,7 @@ use herd_proto::Message;
 use herd_rules::{Board, Move, Referee, Rules};
 
 use crate::{
+    cores::Need,
     model_cache::{ModelCache, Version},
     queues::Assignment,
 };
@@ -24,6 +25,7 @@ pub(crate) struct Plan {
     players: Vec<PlayerSpec>,
     /// That of its slowest player.
     pub pace: Pace,
+    pub is_timed: bool,
     rules: Rules,
     /// What each player that is a model starts its next game with.
     versions: RwLock<Vec<Option<Version>>>,
@@ -46,7 +48,8 @@ impl Plan {
             engine.is_ladder_rung = spec.is_ladder_rung();
         }
         match (spec.kind(), &players[..]) {
-            (JobKind::Rollout, [PlayerSpec::Model(model), _]) if model.search.is_none() => {}
+            (JobKind::Rollout, [PlayerSpec::Model(model), _])
+                if model.search.is_none() && model.time.is_none() => {}
             (JobKind::Rollout, _) => {
                 return Err("a rollout's first player is a model that does not search".into());
             }
@@ -78,7 +81,8 @@ impl Plan {
         }
         let rules = spec.rules().map_err(|cause| cause.to_string())?;
         let pace = players.iter().map(|spec| spec.player().pace()).max().unwrap_or(Pace::Instant);
-        Ok(Plan { spec, players, pace, rules, versions: RwLock::new(versions), book })
+        let is_timed = players.iter().any(|spec| spec.player().time_limit().is_some());
+        Ok(Plan { spec, players, pace, is_timed, rules, versions: RwLock::new(versions), book })
     }
 
     pub fn versions(&self) -> Vec<Option<Version>> {
@@ -89,6 +93,18 @@ impl Plan {
     pub fn switch(&self, player: usize, version: Version) {
         show_step(&version);
         self.versions.write().expect("nothing panics under this lock")[player] = Some(version);
+    }
+
+    /// The players of a game think in turn, so they can share its cores.
+    pub fn need(&self, engines: Option<&Engines>) -> Need {
+        if !self.is_timed {
+            return Need::Untimed;
+        }
+        let threads = |player: &PlayerSpec| match (player, engines) {
+            (PlayerSpec::Engine(spec), Some(engines)) => engines.threads_of(spec, self.spec.game),
+            _ => 1,
+        };
+        Need::Timed { cores: self.players.iter().map(threads).max().unwrap_or(1) }
     }
 
     pub fn seats(&self, versions: &[Option<Version>]) -> Vec<Seat> {
@@ -140,7 +156,8 @@ impl Plan {
             scores: lines.iter().map(|line| line.score).collect(),
         };
         let annotations = match self.spec.kind() {
-            JobKind::Match | JobKind::SelfPlay => Annotations::None,
+            JobKind::Match | JobKind::SelfPlay if notes.moves.is_empty() => Annotations::None,
+            JobKind::Match | JobKind::SelfPlay => Annotations::Notes(notes.moves),
             JobKind::Rollout => {
                 let values: Option<Vec<f32>> = notes.choices.iter().map(|choice| choice.value).collect();
                 Annotations::Choices {
@@ -158,6 +175,7 @@ impl Plan {
             verdict,
             followed: model.map(|model| FollowedModel { hash: model.hash, step: model.step }),
             illegal_move: notes.illegal_move,
+            thinking: notes.thinking,
             annotations,
         })
     }

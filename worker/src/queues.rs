@@ -13,7 +13,7 @@ use herd_arena::{Failure, LoopSettings, Pace, engine::Engines};
 use herd_jobs::PlayedGame;
 use tokio::sync::Notify;
 
-use crate::plan::Plan;
+use crate::{cores::Cores, plan::Plan};
 
 /// A lease that this worker holds.
 pub(crate) struct HeldLease {
@@ -52,6 +52,7 @@ pub(crate) struct OpenJob {
 pub(crate) struct WorkQueues {
     pub threads: usize,
     pub loop_settings: LoopSettings,
+    pub cores: Cores,
     pub engine_pool: usize,
     pub engines: OnceLock<Engines>,
     pub jobs: Mutex<Arc<[OpenJob]>>,
@@ -67,8 +68,9 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl WorkQueues {
     /// How many games of one job a game thread has in flight at most.
-    pub fn games_per_thread(&self, pace: Pace) -> usize {
-        match pace {
+    pub fn games_per_thread(&self, plan: &Plan) -> usize {
+        match plan.pace {
+            _ if plan.is_timed => 1,
             Pace::Instant => 32,
             Pace::Search => 2,
             Pace::Model => self.loop_settings.batch_games * self.loop_settings.groups,
@@ -76,8 +78,9 @@ impl WorkQueues {
         }
     }
 
-    pub fn games_at_once(&self, pace: Pace) -> usize {
-        self.games_per_thread(pace) * if pace == Pace::Engine { 1 } else { self.threads }
+    pub fn games_at_once(&self, plan: &Plan) -> usize {
+        let shares_a_pool = plan.pace == Pace::Engine && !plan.is_timed;
+        self.games_per_thread(plan) * if shares_a_pool { 1 } else { self.threads }
     }
 
     pub fn take(&self, backlog: &Backlog) -> Option<Assignment> {

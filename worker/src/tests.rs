@@ -9,8 +9,8 @@ use std::{
 use herd_arena::{PlayerSpec, engine::EngineConfig};
 use herd_checkpoint::{Checkpoint, Config, Family, Shape};
 use herd_jobs::{
-    Answer, BlobHash, Item, Items, Job, JobSpec, JobState, JobStatus, Lease, ModelInfo, Opening, Orders,
-    Player, Poll, Question,
+    Answer, BlobHash, Item, Items, Job, JobSpec, JobStatus, Lease, ModelInfo, Opening, Orders, Player, Poll,
+    Question,
 };
 use herd_model::Device;
 use herd_proto::ClientError;
@@ -183,20 +183,8 @@ fn follower(info: ModelInfo) -> Player {
 }
 
 fn job(attempt: u64, job: Job) -> JobStatus {
-    JobStatus {
-        id: format!("job-{attempt}"),
-        spec: JobSpec { seed: 1, max_plies: 20, ..JobSpec::new(job, None, Rules::default(), 1000) },
-        state: JobState::Running,
-        stop_reason: None,
-        wait: None,
-        items_done: 0,
-        plies_done: 0,
-        created_ms: 0,
-        seconds: 0.0,
-        engines: BTreeMap::new(),
-        attempt,
-        precisions: Vec::new(),
-    }
+    let spec = JobSpec { seed: 1, max_plies: 20, ..JobSpec::new(job, None, Rules::default(), 1000) };
+    JobStatus { attempt, ..JobStatus::new(&format!("job-{attempt}"), spec) }
 }
 
 fn versus(attempt: u64, specs: [&str; 2]) -> JobStatus {

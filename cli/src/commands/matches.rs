@@ -17,9 +17,9 @@ use crate::{
 pub const PLAYERS_HELP: &str = "A player is one of:
   random
   greedy
-  alphabeta[:depth=N]
-  model:MODEL[,temperature=T][,top-k=K][,rank=N][,lookahead=1][,sims=N][,precision=f32|bf16|int8]
-  engine:NAME[,nodes=N][,depth=N][,movetime=MS][,option.KEY=VALUE]
+  alphabeta[:depth=N][,tc=S+I]
+  model:MODEL[,temperature=T][,top-k=K][,rank=N][,lookahead=1][,sims=N][,movetime=MS][,tc=S+I][,precision=f32|bf16|int8]
+  engine:NAME[,nodes=N][,depth=N][,movetime=MS][,tc=S+I][,option.KEY=VALUE]
 MODEL is NAME, NAME@TAG (latest, best, a step or a hash), a checkpoint's path or hf:OWNER/NAME.";
 
 #[derive(clap::Args)]

@@ -7,6 +7,7 @@ mod browser;
 mod browser_driver;
 mod browser_play;
 mod chaos;
+mod clocks;
 mod cluster;
 mod dashboard;
 mod dashboard_run;

@@ -13,6 +13,8 @@ pub enum EvaluatorError {
     OutOfMemory(String),
     #[error("{0}")]
     Failed(String),
+    #[error("the model's owner is stopping")]
+    Interrupted,
 }
 
 /// One thread's batch on one model. After a step has failed, all that it is good for is ending sequences.

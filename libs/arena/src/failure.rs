@@ -30,6 +30,12 @@ impl Failure {
     pub fn permanent(cause: impl ToString) -> Failure {
         Failure { cause: cause.to_string(), remedy: Remedy::None }
     }
+
+    /// A player of a timed game was kept from thinking.
+    pub(crate) fn stall(cause: String) -> Failure {
+        tracing::warn!("{cause}, so a timed game is played again");
+        Failure { cause, remedy: Remedy::Requeue }
+    }
 }
 
 /// A bug that one job's input sets off must fail that job, and not the worker with all its others.
@@ -50,6 +56,9 @@ fn failure_of_panic(panic: Box<dyn Any + Send>) -> Failure {
 
 impl From<EngineError> for Failure {
     fn from(error: EngineError) -> Failure {
+        if let EngineError::Suspended { .. } = error {
+            return Failure::stall(error.to_string());
+        }
         Failure {
             cause: error.to_string(),
             remedy: if error.is_permanent() { Remedy::None } else { Remedy::Retry },
@@ -62,6 +71,7 @@ impl From<EvaluatorError> for Failure {
         match error {
             EvaluatorError::OutOfMemory(cause) => Failure { cause, remedy: Remedy::Retry },
             EvaluatorError::Failed(cause) => Failure::permanent(cause),
+            EvaluatorError::Interrupted => Failure { cause: error.to_string(), remedy: Remedy::Requeue },
         }
     }
 }

@@ -16,6 +16,7 @@ mod single_move;
 mod spec;
 mod streams;
 mod time;
+mod time_control;
 #[cfg(feature = "engines")]
 pub mod uci;
 
@@ -24,7 +25,8 @@ pub use chooser::{Choice, MoveChooser};
 pub use evaluator::{Chances, Evaluation, Evaluator, EvaluatorError, SequenceId};
 pub use failure::{Failure, Remedy, catch_panic};
 pub use game_loop::{
-    EndedGame, GameLoop, GameRecord, GameSetup, Inbox, Lengths, LoopSettings, MoveNotes, Plies, Seat, Spawner,
+    EndedGame, GameLoop, GameNotes, GameRecord, GameSetup, Inbox, Lengths, LoopSettings, MoveNote, Plies,
+    Seat, Spawner,
 };
 pub use loaded_model::LoadedModel;
 pub use openings::level_opening;
@@ -37,3 +39,4 @@ pub use single_move::{MoveFound, SingleMove};
 pub use spec::{ModelSpec, PlayerSpec, SpecError};
 pub use streams::{GameRng, Stream, stream};
 pub use time::{TimeBudget, TimeLeft};
+pub use time_control::{Clocks, TimeControl, TimeLimit};

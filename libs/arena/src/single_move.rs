@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use herd_rules::{Move, Referee};
+use herd_rules::{Move, Position, Referee};
 
 use crate::{
     Chances, Evaluator, Failure, GameRng, LoadedModel, Player, PlayerSpec, Progress, Turn, engine::Table,
@@ -30,7 +30,8 @@ pub struct MoveFound {
 }
 
 impl SingleMove<'_> {
-    /// Blocks until the player has moved. An engine needs the thread to have entered a tokio runtime.
+    /// Blocks until the player has moved. A clock is as at the start of a game.
+    /// An engine needs the thread to have entered a tokio runtime.
     pub fn find(self, rng: &mut GameRng) -> Result<MoveFound, Failure> {
         let mut player = self.player.player();
         let mut evaluator = self.model.map(LoadedModel::evaluator).transpose()?;
@@ -46,11 +47,18 @@ impl SingleMove<'_> {
         rng: &mut GameRng,
     ) -> Result<MoveFound, Failure> {
         let SingleMove { player: spec, game, mut table, abandoned, .. } = self;
+        let clocks = spec.time_control().map(|control| control.at_start(game.board().side_to_move()));
         let mut candidates = Vec::new();
         let mut chances = None;
         let decision = loop {
-            let turn =
-                Turn { game, rng, abandoned, evaluator: evaluator.as_deref_mut(), table: table.as_mut() };
+            let turn = Turn {
+                game,
+                rng,
+                abandoned,
+                clocks,
+                evaluator: evaluator.as_deref_mut(),
+                table: table.as_mut(),
+            };
             let sequence = match player.choose(turn)? {
                 Progress::Asked(sequence) => sequence,
                 Progress::Decided(decision) => break decision,
@@ -64,7 +72,7 @@ impl SingleMove<'_> {
                 candidates = likeliest_first(game.legal_moves(), evaluation.logits);
                 chances = evaluation.chances;
             }
-            player.hear(Turn { game, rng, abandoned, evaluator: Some(evaluator), table: None })?;
+            player.hear(Turn { game, rng, abandoned, clocks, evaluator: Some(evaluator), table: None })?;
         };
         let chosen = decision.legal_move(game.board()).map_err(|text| {
             Failure::permanent(format!("{spec} answered {text:?}, which is no legal move"))

@@ -1,20 +1,21 @@
 //! A player as users write it: `KIND[:NAME][,KEY=VALUE]...`.
 
-use std::{fmt, ops::RangeInclusive, str::FromStr};
+use std::{fmt, ops::RangeInclusive, str::FromStr, time::Duration};
 
 use herd_checkpoint::Precision;
 
-use crate::{Sampling, Search, engine::EngineSpec};
+use crate::{Sampling, Search, TimeControl, TimeLimit, engine::EngineSpec};
 
 const DEFAULT_DEPTH: u8 = 3;
 const DEFAULT_NODES: u64 = 10_000;
+const MOVETIMES: RangeInclusive<u64> = 1..=3_600_000;
 const MAX_LENGTH: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PlayerSpec {
     Random,
     Greedy,
-    AlphaBeta { depth: u8 },
+    AlphaBeta { depth: u8, tc: Option<TimeControl> },
     Model(ModelSpec),
     Engine(EngineSpec),
 }
@@ -25,33 +26,62 @@ pub struct ModelSpec {
     pub model: String,
     pub sampling: Sampling,
     pub search: Option<Search>,
+    /// With no other limit on its search, the model searches for as long as this allows.
+    pub time: Option<TimeLimit>,
     /// The fastest that the device has, when left out.
     pub precision: Option<Precision>,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct SpecError(String);
+pub struct SpecError(pub(crate) String);
 
 impl PlayerSpec {
     /// Whether it plays the same game every time from the same opening.
     pub fn is_deterministic(&self) -> bool {
         match self {
             PlayerSpec::Random | PlayerSpec::Greedy | PlayerSpec::AlphaBeta { .. } => false,
-            PlayerSpec::Model(model) => model.sampling.is_deterministic(),
+            PlayerSpec::Model(model) => model.sampling.is_deterministic() && model.time.is_none(),
             // Engines weaken themselves by making random errors.
             PlayerSpec::Engine(engine) => {
                 let weakens = |name: &str| {
                     ["Skill Level", "UCI_LimitStrength"].iter().any(|known| known.eq_ignore_ascii_case(name))
                 };
-                engine.movetime.is_none() && !engine.options.iter().any(|(name, _)| weakens(name))
+                engine.movetime.is_none()
+                    && engine.tc.is_none()
+                    && !engine.options.iter().any(|(name, _)| weakens(name))
             }
         }
     }
 
+    pub fn time_control(&self) -> Option<TimeControl> {
+        self.player().time_limit()?.clock()
+    }
+
+    /// Puts it on a clock, unless it has a time limit of its own or takes no time.
+    pub fn on_clock(mut self, control: TimeControl) -> PlayerSpec {
+        match &mut self {
+            PlayerSpec::AlphaBeta { tc, .. } => _ = tc.get_or_insert(control),
+            PlayerSpec::Model(model) => _ = model.time.get_or_insert(TimeLimit::Clock(control)),
+            PlayerSpec::Engine(engine) if engine.movetime.is_none() => {
+                engine.tc.get_or_insert(control);
+                engine.nodes.take_if(|_| std::mem::take(&mut engine.has_default_limit));
+            }
+            _ => {}
+        }
+        self
+    }
+
     fn set(&mut self, key: &str, value: &str) -> Result<(), SpecError> {
         match (&mut *self, key) {
-            (PlayerSpec::AlphaBeta { depth }, "depth") => *depth = number(key, value, 1..=8)?,
+            (PlayerSpec::AlphaBeta { depth, .. }, "depth") => *depth = number(key, value, 1..=8)?,
+            (PlayerSpec::AlphaBeta { tc, .. } | PlayerSpec::Engine(EngineSpec { tc, .. }), "tc") => {
+                *tc = Some(value.parse()?)
+            }
+            (PlayerSpec::Model(model), "tc") => model.time = Some(TimeLimit::Clock(value.parse()?)),
+            (PlayerSpec::Model(model), "movetime") => {
+                model.time = Some(TimeLimit::PerMove(Duration::from_millis(number(key, value, MOVETIMES)?)))
+            }
             (PlayerSpec::Model(model), "temperature") => {
                 model.sampling.temperature = Some(number(key, value, 0.0..=100.0)?)
             }
@@ -73,7 +103,7 @@ impl PlayerSpec {
             }
             (PlayerSpec::Engine(engine), "depth") => engine.depth = Some(number(key, value, 1..=240)?),
             (PlayerSpec::Engine(engine), "movetime") => {
-                engine.movetime = Some(number(key, value, 1..=3_600_000)?)
+                engine.movetime = Some(number(key, value, MOVETIMES)?)
             }
             (PlayerSpec::Engine(engine), _) if key.starts_with("option.") => {
                 engine.options.push((key["option.".len()..].to_owned(), value.to_owned()));
@@ -81,9 +111,11 @@ impl PlayerSpec {
             (player, _) => {
                 let known = match player {
                     PlayerSpec::Random | PlayerSpec::Greedy => "no settings",
-                    PlayerSpec::AlphaBeta { .. } => "depth",
-                    PlayerSpec::Model(_) => "temperature, top-k, rank, lookahead, sims and precision",
-                    PlayerSpec::Engine(_) => "nodes, depth, movetime and option.NAME",
+                    PlayerSpec::AlphaBeta { .. } => "depth and tc",
+                    PlayerSpec::Model(_) => {
+                        "temperature, top-k, rank, lookahead, sims, movetime, tc and precision"
+                    }
+                    PlayerSpec::Engine(_) => "nodes, depth, movetime, tc and option.NAME",
                 };
                 return Err(SpecError(format!("unknown setting {key:?}: this player takes {known}")));
             }
@@ -120,7 +152,7 @@ impl FromStr for PlayerSpec {
         let mut player = match kind.trim() {
             "random" => PlayerSpec::Random,
             "greedy" => PlayerSpec::Greedy,
-            "alphabeta" => PlayerSpec::AlphaBeta { depth: DEFAULT_DEPTH },
+            "alphabeta" => PlayerSpec::AlphaBeta { depth: DEFAULT_DEPTH, tc: None },
             "model" => PlayerSpec::Model(ModelSpec { model: name()?, ..ModelSpec::default() }),
             "engine" => PlayerSpec::Engine(EngineSpec { name: name()?, ..EngineSpec::default() }),
             _ => {
@@ -146,8 +178,12 @@ impl FromStr for PlayerSpec {
         if keys.contains(&"lookahead") && keys.contains(&"sims") {
             return Err(SpecError("sims does all that lookahead does: give one of them".into()));
         }
+        if keys.contains(&"movetime") && keys.contains(&"tc") {
+            return Err(SpecError("movetime and tc are both limits on time: give one of them".into()));
+        }
         if let PlayerSpec::Engine(engine) = &mut player {
-            if (engine.nodes, engine.depth, engine.movetime) == (None, None, None) {
+            if (engine.nodes, engine.depth, engine.movetime, engine.tc) == (None, None, None, None) {
+                engine.has_default_limit = true;
                 engine.nodes = Some(DEFAULT_NODES);
             }
             // Without this, an engine takes the rating and plays at full strength.
@@ -170,7 +206,10 @@ impl fmt::Display for PlayerSpec {
         match self {
             PlayerSpec::Random => f.write_str("random"),
             PlayerSpec::Greedy => f.write_str("greedy"),
-            PlayerSpec::AlphaBeta { depth } => write!(f, "alphabeta:depth={depth}"),
+            PlayerSpec::AlphaBeta { depth, tc } => {
+                write!(f, "alphabeta:depth={depth}")?;
+                setting(f, "tc", *tc)
+            }
             PlayerSpec::Model(model) => {
                 write!(f, "model:{}", model.model)?;
                 setting(f, "temperature", model.sampling.temperature)?;
@@ -181,6 +220,11 @@ impl fmt::Display for PlayerSpec {
                     Some(Search::Simulations(count)) => write!(f, ",sims={count}")?,
                     Some(Search::Open) | None => {}
                 }
+                match model.time {
+                    Some(TimeLimit::PerMove(time)) => write!(f, ",movetime={}", time.as_millis())?,
+                    Some(TimeLimit::Clock(control)) => write!(f, ",tc={control}")?,
+                    None => {}
+                }
                 setting(f, "precision", model.precision)
             }
             PlayerSpec::Engine(engine) => {
@@ -188,6 +232,7 @@ impl fmt::Display for PlayerSpec {
                 setting(f, "nodes", engine.nodes)?;
                 setting(f, "depth", engine.depth)?;
                 setting(f, "movetime", engine.movetime)?;
+                setting(f, "tc", engine.tc)?;
                 engine.options.iter().try_for_each(|(key, value)| write!(f, ",option.{key}={value}"))
             }
         }

@@ -87,3 +87,24 @@ fn a_model_has_one_search_at_most() {
         assert!(search(&format!("model:m,{settings}")).unwrap_err().contains(cause));
     }
 }
+
+#[test]
+fn a_clock_for_all_replaces_only_a_default_limit() {
+    for (written, on_clock) in [
+        ("engine:e", "engine:e,tc=10+0.1"),
+        ("engine:e,nodes=10000", "engine:e,nodes=10000,tc=10+0.1"),
+        ("engine:e,movetime=5", "engine:e,movetime=5"),
+        ("engine:e,tc=2", "engine:e,tc=2+0"),
+        ("model:m,sims=8", "model:m,sims=8,tc=10+0.1"),
+        ("model:m,movetime=5", "model:m,movetime=5"),
+        ("alphabeta", "alphabeta:depth=3,tc=10+0.1"),
+        ("random", "random"),
+    ] {
+        let player = written.parse::<PlayerSpec>().unwrap().on_clock(" 10.0 + .1".parse().unwrap());
+        assert_eq!(player.to_string(), on_clock);
+        assert_eq!(on_clock.parse::<PlayerSpec>().unwrap(), player);
+    }
+    for bad in ["", "0", "0.0001+1", "-1", "1+-1", "1+", "1+2+3", "nan", "inf", "1e9", "40/60", "1:00"] {
+        assert!(bad.parse::<herd_arena::TimeControl>().is_err(), "{bad}");
+    }
+}

@@ -29,6 +29,7 @@ impl Cluster {
     /// Submits the contest's jobs, which share their seed and openings.
     pub async fn submit(&self, contest: &Contest, settings: &JobSettings) -> Result<Vec<JobStatus>> {
         contest.check(settings)?;
+        let contest = &contest.on_clock(settings.tc);
         let id = settings.id.clone().unwrap_or_else(fresh_id);
         let mut pinned = Vec::new();
         for player in &contest.players {

@@ -1,5 +1,8 @@
 //! Openings, and what workers hand in.
 
+use std::time::Duration;
+
+pub use herd_arena::MoveNote;
 use herd_rules::{Board, FenError, Game, Move, Position, Verdict};
 
 use crate::{JobStatus, ModelHash};
@@ -51,6 +54,8 @@ pub struct PlayedGame {
     pub followed: Option<FollowedModel>,
     /// What an engine answered, when it forfeited.
     pub illegal_move: Option<String>,
+    /// By side, over all its moves after the opening.
+    pub thinking: [Duration; 2],
     pub annotations: Annotations,
 }
 
@@ -79,20 +84,6 @@ pub enum Annotations {
     Choices { log_probabilities: Vec<f32>, values: Vec<f32> },
     /// In a label job: one for each move.
     Labels(Vec<Label>),
-}
-
-/// What a player said of its move. Values and scores are for the mover.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct MoveNote {
-    /// What a model gave the move among the legal ones, at temperature 1.
-    pub probability: Option<f32>,
-    /// A model's win minus loss.
-    pub value: Option<f32>,
-    /// An engine's centipawns.
-    pub score: Option<i32>,
-    pub milliseconds: Option<f32>,
-    /// For a model that sees only the moves so far: whether its likeliest move, of all moves, was legal.
-    pub top_is_legal: Option<bool>,
 }
 
 /// An engine's best moves in a position, the best first. It has none where the engine gave no score.

@@ -85,10 +85,28 @@ pub struct Series {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum SeriesKind {
-    /// `engine` is the opponent's name and settings, with no node count.
-    Ladder { engine: String },
-    /// `anchor` is the player that is rated 0.
-    Tournament { anchor: usize },
+    Ladder(Ladder),
+    /// `anchor` is the player that is rated `anchor_elo`.
+    Tournament {
+        anchor: usize,
+        anchor_elo: f64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ladder {
+    /// The opponent's name, and the settings that all rungs share.
+    pub engine: String,
+    /// What tells the rungs apart, as a player's spec has it: `nodes`, say, or `option.UCI_Elo`.
+    pub setting: String,
+    /// One for each rung, or none.
+    pub ratings: Vec<f64>,
+}
+
+impl Ladder {
+    pub fn is_by_nodes(&self) -> bool {
+        self.setting == "nodes"
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -192,7 +210,7 @@ impl JobSpec {
 
     /// Whether the second player is a ladder's engine, which must search as many nodes as it is given.
     pub fn is_ladder_rung(&self) -> bool {
-        matches!(self.series(), Some(Series { kind: SeriesKind::Ladder { .. }, .. }))
+        matches!(self.series(), Some(Series { kind: SeriesKind::Ladder(ladder), .. }) if ladder.is_by_nodes())
     }
 
     pub fn book(&self) -> Option<&BookChoice> {

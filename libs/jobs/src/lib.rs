@@ -23,8 +23,8 @@ pub use games::{
     pack_moves, start_fen, start_from,
 };
 pub use job::{
-    BookChoice, DEFAULT_MAX_PLIES, Job, JobKind, JobSpec, MAX_GAMES, MAX_PLIES, Openings, Player, Series,
-    SeriesKind, fresh_id,
+    BookChoice, DEFAULT_MAX_PLIES, Job, JobKind, JobSpec, Ladder, MAX_GAMES, MAX_PLIES, Openings, Player,
+    Series, SeriesKind, fresh_id,
 };
 pub use models::{BlobHash, HashError, Model, ModelHash, ModelInfo, ModelRef};
 pub use outcome::GameOutcome;

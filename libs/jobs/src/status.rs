@@ -15,6 +15,8 @@ pub struct JobStatus {
     pub wait: Option<Wait>,
     pub items_done: u64,
     pub plies_done: u64,
+    /// For each player, over all the games counted. It is empty until there is one that was played with a record of time.
+    pub ms_per_move: Vec<f64>,
     pub created_ms: u64,
     /// Spent running, from its first lease to its last commit.
     pub seconds: f64,
@@ -37,6 +39,7 @@ impl JobStatus {
             wait: None,
             items_done: 0,
             plies_done: 0,
+            ms_per_move: Vec::new(),
             created_ms: 0,
             seconds: 0.0,
             engines: BTreeMap::new(),

@@ -45,6 +45,17 @@ impl StoredGame {
             tag(colour, name);
             hash.inspect(|hash| tag(&format!("{colour}Model"), hash.to_string()));
         }
+        let clock = |side| spec.players()[spec.player_index(self.number, side)].spec.time_control();
+        match Side::BOTH.map(clock) {
+            [Some(first), Some(second)] if first == second => tag("TimeControl", first.to_string()),
+            clocks => {
+                for (side, control) in Side::BOTH.into_iter().zip(clocks) {
+                    control.inspect(|control| {
+                        tag(&format!("{}TimeControl", spec.game.colour(side)), control.to_string())
+                    });
+                }
+            }
+        }
         spec.repetition_rules().inspect(|rules| tag("Rules", rules.to_string()));
         tag("Termination", played.verdict.ending.to_string());
         played.illegal_move.as_ref().inspect(|&text| tag("IllegalMove", text.clone()));

@@ -53,7 +53,11 @@ fn games_after_an_sprt_has_decided_do_not_count() {
 #[test]
 fn a_series_is_concluded_by_its_own_id_and_not_by_that_of_a_match() {
     let part = |lineup, specs, results| {
-        let series = Some(Series { id: "cup".into(), lineup, kind: SeriesKind::Tournament { anchor: 1 } });
+        let series = Some(Series {
+            id: "cup".into(),
+            lineup,
+            kind: SeriesKind::Tournament { anchor: 1, anchor_elo: 0.0 },
+        });
         report(Job::Match { players: players(specs), sprt: None, series }, results)
     };
     let first = || part([0, 1], ["greedy", "random"], "wwwdwl");

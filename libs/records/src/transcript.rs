@@ -114,6 +114,7 @@ impl Transcript {
             Some(Ending::InsufficientMaterial) => format!("{result}: too few pieces are left to mate"),
             Some(Ending::MaxPlies) => format!("{result}: stopped at the ply limit"),
             Some(Ending::IllegalMove) => format!("{result}: {loser} made an illegal move"),
+            Some(Ending::TimeForfeit) => format!("{result}: {loser} ran out of time"),
             Some(Ending::AdjudicatedWin | Ending::AdjudicatedDraw) => format!("{result} by adjudication"),
         })
     }

@@ -61,11 +61,12 @@ pub enum Ending {
     IllegalMove = 9,
     AdjudicatedWin = 10,
     AdjudicatedDraw = 11,
+    TimeForfeit = 12,
 }
 
 impl Ending {
     /// In the order of their numbers.
-    pub const ALL: [Ending; 12] = [
+    pub const ALL: [Ending; 13] = [
         Ending::Checkmate,
         Ending::Stalemate,
         Ending::Repetition,
@@ -78,6 +79,7 @@ impl Ending {
         Ending::IllegalMove,
         Ending::AdjudicatedWin,
         Ending::AdjudicatedDraw,
+        Ending::TimeForfeit,
     ];
 
     /// Whether it is a loss by a repetition rule.
@@ -99,6 +101,7 @@ impl Ending {
             Ending::IllegalMove => "illegal-move",
             Ending::AdjudicatedWin => "adjudicated-win",
             Ending::AdjudicatedDraw => "adjudicated-draw",
+            Ending::TimeForfeit => "time-forfeit",
         }
     }
 }

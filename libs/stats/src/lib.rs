@@ -32,7 +32,7 @@ mod sprt;
 
 pub use fisher::{Fisher, fisher};
 pub use interval::wilson;
-pub use ladder::{Crossing, crossing};
+pub use ladder::{Crossing, Scale, anchored_rating, crossing};
 pub use pairs::Pairs;
 pub use pentanomial::Pentanomial;
 pub use pool::{Encounter, PoolRating, pool_ratings};

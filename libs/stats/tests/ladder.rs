@@ -1,13 +1,15 @@
-use herd_stats::{Crossing, Rating, crossing};
+use herd_stats::{Crossing, Rating, Scale, anchored_rating, crossing};
 
 /// Each rung is a node count and the player's wins in 100 decisive pairs.
-fn ladder(rungs: &[(u64, u64)]) -> Option<Crossing> {
-    let rate = |&(nodes, wins): &(u64, u64)| (nodes, Rating::new(&[100 - wins, 0, 0, 0, wins]).unwrap());
-    crossing(&rungs.iter().map(rate).collect::<Vec<_>>())
+fn ladder(rungs: &[(i64, u64)]) -> Option<Crossing> {
+    let rate = |&(nodes, wins): &(i64, u64)| (nodes, Rating::new(&[100 - wins, 0, 0, 0, wins]).unwrap());
+    crossing(&rungs.iter().map(rate).collect::<Vec<_>>(), Scale::Logarithmic)
 }
 
-fn assert_level_at(rungs: &[(u64, u64)], expected: f64) -> (Option<f64>, Option<f64>) {
-    let Some(Crossing::At { nodes, low, high }) = ladder(rungs) else { panic!("no crossing in {rungs:?}") };
+fn assert_level_at(rungs: &[(i64, u64)], expected: f64) -> (Option<f64>, Option<f64>) {
+    let Some(Crossing::At { value: nodes, low, high }) = ladder(rungs) else {
+        panic!("no crossing in {rungs:?}")
+    };
     assert!((nodes / expected - 1.0).abs() < 1e-3, "{rungs:?}: {nodes}");
     (low, high)
 }
@@ -42,4 +44,26 @@ fn sweeps_and_level_rungs_have_a_crossing() {
 #[test]
 fn a_bound_beyond_the_ladder_is_left_open() {
     assert_eq!(assert_level_at(&[(16, 53), (256, 47)], 64.0), (None, None));
+}
+
+#[test]
+fn a_rating_is_interpolated_between_anchors_and_measured_from_the_nearest_beyond_them() {
+    let rated = |rungs: &[(f64, u64)]| {
+        let rate =
+            |&(anchor, wins): &(f64, u64)| (anchor, Rating::new(&[100 - wins, 0, 0, 0, wins]).unwrap());
+        anchored_rating(&rungs.iter().map(rate).collect::<Vec<_>>()).unwrap()
+    };
+    // Odds of 3 to 1 are 190.85 Elo.
+    for (rungs, expected) in [
+        (&[(1900.0, 10), (1300.0, 75)][..], 1500.0),
+        (&[(1400.0, 25), (1800.0, 0)], 1209.15),
+        (&[(1400.0, 100), (1800.0, 75)], 1990.85),
+        (&[(1400.0, 75)], 1590.85),
+    ] {
+        let rating = rated(rungs);
+        assert!((rating.elo.unwrap() - expected).abs() < 0.01, "{rungs:?}: {rating}");
+        assert!(rating.elo_low.unwrap() < expected - 20.0 && rating.elo_high.unwrap() > expected + 20.0);
+    }
+    let swept = rated(&[(1400.0, 0), (1800.0, 0)]);
+    assert!(swept.elo.is_none() && swept.elo_low.is_none() && swept.elo_high.unwrap() < 1000.0);
 }

@@ -49,7 +49,12 @@ impl StoredJob {
         };
         let state = JobState::ALL.into_iter().find(|state| state.name() == text("state"));
         let engine = |name: &String| Some((name.strip_prefix("engine:")?.to_owned(), text(name)));
+        let ms_per_move = |player| {
+            let moves = number(&format!("moves:{player}")).ok()?;
+            Some(number(&format!("thinking_us:{player}")).ok()? as f64 / 1e3 / moves.max(1) as f64)
+        };
         let status = JobStatus {
+            ms_per_move: (0..spec.players().len()).filter_map(ms_per_move).collect(),
             spec,
             state: state.ok_or_else(|| damaged("state"))?,
             stop_reason: Some(text("message")).filter(|message| !message.is_empty()),

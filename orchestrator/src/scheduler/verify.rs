@@ -5,7 +5,18 @@ use herd_rules::{Board, Ending, Move, MoveList, Outcome, Position, Referee, Side
 
 use crate::{Error, error::invalid};
 
-/// Returns for each item its lease, index and plies, and then its outcomes.
+/// No real game takes as long, and Lua adds such numbers exactly.
+const MOST_MICROSECONDS: u128 = 1 << 46;
+
+/// One player's moves in an item, after the openings.
+#[derive(Clone, Copy, Default)]
+struct Effort {
+    moves: u32,
+    microseconds: u64,
+}
+
+/// Returns for each item its lease, index and plies, each of two players' moves and microseconds, and then its
+/// outcomes.
 pub(super) fn entries(spec: &JobSpec, items: &Items) -> Result<Vec<u8>, Error> {
     let mut entries = Vec::new();
     for item in &items.items {
@@ -15,11 +26,18 @@ pub(super) fn entries(spec: &JobSpec, items: &Items) -> Result<Vec<u8>, Error> {
         entries.extend(item.lease.to_le_bytes());
         entries.extend((item.index as u32).to_le_bytes());
         entries.extend((item.games.iter().map(|game| game.moves.len()).sum::<usize>() as u32).to_le_bytes());
+        let mut efforts = [Effort::default(); 2];
+        let mut outcomes = Vec::new();
         for (played, side) in item.games.iter().zip(Side::BOTH) {
             let refused =
                 |cause| invalid(format!("the referee refuses a game of item {}: {cause}", item.index));
-            entries.extend(outcome(spec, played, side).map_err(refused)?.to_bytes());
+            outcomes.extend(outcome(spec, played, side, &mut efforts).map_err(refused)?.to_bytes());
         }
+        for Effort { moves, microseconds } in efforts {
+            entries.extend(moves.to_le_bytes());
+            entries.extend(microseconds.to_le_bytes());
+        }
+        entries.append(&mut outcomes);
     }
     Ok(entries)
 }
@@ -42,8 +60,13 @@ pub(super) fn replay(
     Ok(())
 }
 
-/// `side` is the first player's.
-fn outcome(spec: &JobSpec, played: &PlayedGame, side: Side) -> Result<GameOutcome, String> {
+/// `side` is the first player's. The game is added to the players' `efforts`.
+fn outcome(
+    spec: &JobSpec,
+    played: &PlayedGame,
+    side: Side,
+    efforts: &mut [Effort; 2],
+) -> Result<GameOutcome, String> {
     let outcome = GameOutcome::of(played).filter(|outcome| u32::from(outcome.plies) <= spec.max_plies);
     let outcome = outcome.ok_or_else(|| format!("it has more than {} plies", spec.max_plies))?;
     if played.opening_plies > outcome.plies.into() || (spec.book().is_none() && played.fen.is_some()) {
@@ -52,30 +75,42 @@ fn outcome(spec: &JobSpec, played: &PlayedGame, side: Side) -> Result<GameOutcom
     let start = played.start(spec.game).map_err(|cause| cause.to_string())?;
     let opener = start.side_to_move();
     let chosen_plies = played.opening_plies..outcome.plies.into();
+    let moves_of =
+        |mover: Side| chosen_plies.clone().filter(|ply| ply.is_multiple_of(2) == (opener == mover)).count();
+    let player_on = |mover: Side| spec.player_index(side as u64, mover);
+    for (mover, thinking) in Side::BOTH.into_iter().zip(played.thinking) {
+        efforts[player_on(mover)].moves += moves_of(mover) as u32;
+        efforts[player_on(mover)].microseconds += thinking.as_micros().min(MOST_MICROSECONDS) as u64;
+    }
     match (&spec.job, &played.annotations) {
         (Job::Label { .. }, Annotations::Labels(labels)) => {
             return check_labels(start, played, labels).and(Ok(outcome));
         }
         (Job::Label { .. }, _) => return check_labels(start, played, &[]).and(Ok(outcome)),
-        (Job::Rollout { .. }, annotations) => check_choices(
-            annotations,
-            chosen_plies.filter(|ply| ply.is_multiple_of(2) == (opener == side)).count(),
-        )?,
+        (Job::Rollout { .. }, annotations) => check_choices(annotations, moves_of(side))?,
         (_, Annotations::None) => {}
         (_, Annotations::Notes(notes)) if notes.len() == chosen_plies.len() => {}
         _ => return Err("it does not have a note for each move after the opening".into()),
     }
     let referee = Referee::replay(start, played.moves.iter().copied()).map_err(|cause| cause.to_string())?;
     let rules = spec.rules().map_err(|cause| cause.to_string())?;
-    check_verdict(spec, &referee.with_rules(rules), outcome).and(Ok(outcome))
+    let is_on_clock = |mover: Side| spec.players()[player_on(mover)].spec.time_control().is_some();
+    check_verdict(spec, &referee.with_rules(rules), outcome, is_on_clock).and(Ok(outcome))
 }
 
-fn check_verdict(spec: &JobSpec, referee: &Referee, outcome: GameOutcome) -> Result<(), String> {
+fn check_verdict(
+    spec: &JobSpec,
+    referee: &Referee,
+    outcome: GameOutcome,
+    is_on_clock: impl Fn(Side) -> bool,
+) -> Result<(), String> {
     let claimed = outcome.verdict;
+    let mover = referee.board().side_to_move();
     let confirmed = match (referee.verdict(), claimed.ending) {
         (Some(verdict), _) => claimed == verdict,
-        (None, Ending::IllegalMove) => {
-            claimed == Verdict::loss_for(referee.board().side_to_move(), Ending::IllegalMove)
+        (None, Ending::IllegalMove) => claimed == Verdict::loss_for(mover, Ending::IllegalMove),
+        (None, Ending::TimeForfeit) => {
+            is_on_clock(mover) && claimed == Verdict::loss_for(mover, Ending::TimeForfeit)
         }
         (None, Ending::MaxPlies) => {
             u32::from(outcome.plies) == spec.max_plies && claimed.outcome == Outcome::Draw

@@ -277,6 +277,7 @@ pub fn game(moves: &[&str], verdict: Verdict) -> PlayedGame {
         verdict,
         followed: None,
         illegal_move: None,
+        thinking: Default::default(),
         annotations: Annotations::None,
     }
 }

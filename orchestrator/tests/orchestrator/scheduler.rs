@@ -1,5 +1,7 @@
 //! What is counted, and how jobs begin and end.
 
+use std::time::Duration;
+
 use herd_jobs::{Annotations, FollowedModel, Job, JobSpec, JobState, PlayedGame, Player};
 use herd_rules::{Ending, Side, Verdict};
 use herd_stats::Hypothesis;
@@ -75,6 +77,28 @@ async fn only_what_the_referee_confirms_is_counted() {
     }
     assert_eq!(cluster.job("job").await.items_done, 0);
     assert!(cluster.files().is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_a_mover_on_a_clock_loses_on_time_and_each_player_s_thinking_counts_once() {
+    let cluster = Cluster::start().await;
+    assert!(cluster.submit("job", "alphabeta,tc=1", 2).await.ms_per_move.is_empty());
+    let mut worker = cluster.worker("worker");
+    let lease = worker.lease(&[], 2).await.unwrap();
+    let late = |side| game(&[], Verdict::loss_for(side, Ending::TimeForfeit));
+    let moved = PlayedGame {
+        thinking: [Duration::from_millis(30), Duration::ZERO],
+        ..game(&["h2e2"], Verdict::draw(Ending::MaxPlies))
+    };
+    // The player with the clock moves first in the first game.
+    for pair in [[late(Side::Second), moved.clone()], [moved.clone(), late(Side::First)]] {
+        assert_refused(cluster.scheduler.commit(items(&lease, [(0, pair)])).await, "by time-forfeit");
+    }
+    assert_eq!(cluster.commit(&lease, 0, [late(Side::First), moved]).await, 1);
+    assert_eq!(cluster.commit(&lease, 0, drawn("h2e2")).await, 1);
+    assert_eq!(cluster.job("job").await.ms_per_move, [0.0, 30.0]);
+    cluster.commit(&lease, 1, drawn("h2e2")).await;
+    assert_eq!(cluster.job("job").await.ms_per_move, [0.0, 15.0]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

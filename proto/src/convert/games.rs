@@ -1,5 +1,7 @@
 //! Played games, and single moves.
 
+use std::time::Duration;
+
 use herd_jobs::{
     Annotations, Answer, Book, Candidate, FollowedModel, Item, Items, Label, MoveNote, Opening, Opinion,
     PlayedGame, Question, Rollouts,
@@ -32,6 +34,8 @@ impl Convert<wire::PlayedGame> for PlayedGame {
             model_hash: self.followed.map(|model| model.hash.to_string()).unwrap_or_default(),
             model_step: self.followed.map_or(0, |model| model.step),
             illegal_move: self.illegal_move.to_wire(),
+            first_thinking_us: self.thinking[0].as_micros() as u64,
+            second_thinking_us: self.thinking[1].as_micros() as u64,
             ..wire::PlayedGame::default()
         };
         match &self.annotations {
@@ -68,6 +72,7 @@ impl Convert<wire::PlayedGame> for PlayedGame {
             verdict: verdict.ok_or_else(|| invalid("a game has no verdict"))?,
             followed,
             illegal_move: Convert::from_wire(wire.illegal_move)?,
+            thinking: [wire.first_thinking_us, wire.second_thinking_us].map(Duration::from_micros),
             annotations,
         })
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use herd_arena::{Adjudication, DrawRule, ResignRule};
 use herd_jobs::{
-    BookChoice, GameOutcome, Job, JobAction, JobKind, JobSpec, JobState, JobStatus, Openings, Player,
+    BookChoice, GameOutcome, Job, JobAction, JobKind, JobSpec, JobState, JobStatus, Ladder, Openings, Player,
     Progress, Series, SeriesKind, Wait,
 };
 use herd_stats::Sprt;
@@ -104,16 +104,25 @@ impl Convert<wire::Series> for Series {
         let lineup = self.lineup.map(|player| player as u32).into();
         let shared = wire::Series { id: self.id.clone(), lineup, ..wire::Series::default() };
         match &self.kind {
-            SeriesKind::Ladder { engine } => wire::Series { engine: engine.clone(), ..shared },
-            SeriesKind::Tournament { anchor } => wire::Series { anchor: *anchor as u32, ..shared },
+            SeriesKind::Ladder(ladder) => {
+                let Ladder { engine, setting, ratings } = ladder.clone();
+                wire::Series { engine, setting, ratings, ..shared }
+            }
+            &SeriesKind::Tournament { anchor, anchor_elo } => {
+                wire::Series { anchor: anchor as u32, anchor_elo, ..shared }
+            }
         }
     }
 
     fn from_wire(wire: wire::Series) -> Result<Series, WireError> {
         let [first, second] = wire.lineup[..] else { return Err(invalid("a lineup has two players")) };
         let kind = match wire.engine.is_empty() {
-            true => SeriesKind::Tournament { anchor: wire.anchor as usize },
-            false => SeriesKind::Ladder { engine: wire.engine },
+            true => SeriesKind::Tournament { anchor: wire.anchor as usize, anchor_elo: wire.anchor_elo },
+            false => SeriesKind::Ladder(Ladder {
+                engine: wire.engine,
+                setting: if wire.setting.is_empty() { "nodes".into() } else { wire.setting },
+                ratings: wire.ratings,
+            }),
         };
         Ok(Series { id: wire.id, lineup: [first as usize, second as usize], kind })
     }
@@ -156,6 +165,7 @@ impl Convert<wire::Job> for JobStatus {
             wait: wait.into(),
             items_done: self.items_done,
             plies_done: self.plies_done,
+            ms_per_move: self.ms_per_move.clone(),
             created_ms: self.created_ms,
             seconds: self.seconds,
             engines: self.engines.clone(),
@@ -183,6 +193,7 @@ impl Convert<wire::Job> for JobStatus {
             wait,
             items_done: wire.items_done,
             plies_done: wire.plies_done,
+            ms_per_move: wire.ms_per_move,
             created_ms: wire.created_ms,
             seconds: wire.seconds,
             engines: wire.engines,

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Settings, WorkerError,
+    cores::Cores,
     game_thread::{GameThread, spawner},
     job_state::{JobState, Rate},
     link::{self, Link, LinkEvent},
@@ -67,6 +68,7 @@ impl Coordinator {
                 groups: if models.is_asynchronous() { 2 } else { 1 },
                 cache_bytes: models.cache_bytes() / threads,
             },
+            cores: Cores::new(threads),
             engine_pool,
             engines: Default::default(),
             jobs: Default::default(),
@@ -107,12 +109,12 @@ impl Coordinator {
             ..Worker::default()
         };
         tracing::info!("worker {} on {} with {threads} threads", status.id, status.device);
-        let model_cache = ModelCache::new(link, models);
+        let model_cache = ModelCache::new(link, models, queues.cores.clone());
         Ok(Coordinator {
             status,
             queues,
             game_threads,
-            move_service: Arc::new(MoveService::new(model_cache.clone())),
+            move_service: Arc::new(MoveService::new(model_cache.urgent())),
             model_cache,
             most_models,
             tags: BTreeMap::new(),

@@ -12,7 +12,10 @@ use std::{
     mem,
     os::{fd::AsFd, unix::process::CommandExt},
     process::{self, Command, ExitStatus, Stdio},
-    sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak},
+    sync::{
+        Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -58,7 +61,13 @@ impl Child {
                 let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
                 // If the caller has left, the unsent guard ends the process.
                 drop(report_start.send(Ok((EndOnDrop(group.clone()), pipes))));
-                wait_without_reaping(child.id());
+                while wait_for(child.id(), libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT)
+                    == libc::CLD_STOPPED
+                {
+                    group.was_suspended.store(true, Ordering::Relaxed);
+                    // This takes the news of the stop, which the next wait would otherwise be given again.
+                    wait_for(child.id(), libc::WSTOPPED | libc::WNOHANG);
+                }
                 group.kill();
                 drop(report_exit.send(child.wait()));
             }
@@ -89,6 +98,11 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(super) struct EndOnDrop(Arc<Group>);
 
 impl EndOnDrop {
+    /// Whether a signal has stopped the leader since the last call.
+    pub fn was_suspended(&self) -> bool {
+        self.0.was_suspended.swap(false, Ordering::Relaxed)
+    }
+
     /// Sends `quit`, and has the group killed if that is not enough. It does not wait.
     pub fn end(&self) {
         let group = self.0.clone();
@@ -111,6 +125,7 @@ struct Group {
     killed: Condvar,
     /// The leader's input, until `quit` is sent. Writing to it never blocks.
     input: Mutex<Option<File>>,
+    was_suspended: AtomicBool,
 }
 
 impl Group {
@@ -125,6 +140,7 @@ impl Group {
             leader: Mutex::new(Some(child.id())),
             killed: Condvar::new(),
             input: Mutex::new(child.stdin.as_ref().and_then(duplicate)),
+            was_suspended: AtomicBool::new(false),
         });
         let mut groups = locked(&GROUPS);
         groups.retain(|group| group.strong_count() > 0);
@@ -169,13 +185,16 @@ extern "C" fn end_all_groups() {
     groups.iter().for_each(|group| group.kill_at(deadline));
 }
 
+/// Returns what became of the process, as a `CLD_` code, or else 0.
 #[allow(unsafe_code)]
-fn wait_without_reaping(id: u32) {
-    let mut details = mem::MaybeUninit::<libc::siginfo_t>::zeroed();
+fn wait_for(id: u32, options: libc::c_int) -> libc::c_int {
+    // SAFETY: it is made of integers and raw pointers, for which zero is valid.
+    let mut details: libc::siginfo_t = unsafe { mem::zeroed() };
     // SAFETY: `details` is writable, of the right type, and outlives the call.
-    while unsafe { libc::waitid(libc::P_PID, id, details.as_mut_ptr(), libc::WEXITED | libc::WNOWAIT) } != 0
+    while unsafe { libc::waitid(libc::P_PID, id, &mut details, options) } != 0
         && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
     {}
+    details.si_code
 }
 
 #[cfg(target_os = "linux")]

@@ -21,6 +21,8 @@ pub enum EngineError {
     /// Something is wrong with this machine's copy. Another worker's may serve.
     #[error("engine {engine} cannot be used: {cause}")]
     Installation { engine: String, cause: String },
+    #[error("engine {engine} was suspended by a signal")]
+    Suspended { engine: String },
     #[error("engine {engine} {fault}; {}", quoted(last_words))]
     Failed { engine: String, fault: Fault, last_words: Vec<String> },
 }
@@ -28,7 +30,10 @@ pub enum EngineError {
 impl EngineError {
     /// Whether the request itself is at fault, so that trying again cannot help.
     pub fn is_permanent(&self) -> bool {
-        !matches!(self, EngineError::Installation { .. } | EngineError::Failed { .. })
+        !matches!(
+            self,
+            EngineError::Installation { .. } | EngineError::Suspended { .. } | EngineError::Failed { .. }
+        )
     }
 }
 

@@ -6,10 +6,11 @@ use std::{
 };
 
 use futures::future::join_all;
+use herd_rules::Game;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use super::{
-    EngineConfig, EngineError, Offer, Table,
+    EngineConfig, EngineError, EngineSpec, Offer, Table,
     discovery::prove,
     limits::Trials,
     profile::{Profile, Setup},
@@ -97,6 +98,12 @@ impl Engines {
     /// The engines that are configured or installed but failed their proof, each with the reason.
     pub fn refusals(&self) -> &[(String, String)] {
         &self.0.proofs.refusals
+    }
+
+    /// How many threads this player searches with. A player that cannot be set up fails later, and counts as one.
+    pub fn threads_of(&self, spec: &EngineSpec, game: Game) -> usize {
+        let setup = self.0.profile(&spec.name).and_then(|profile| profile.setup(spec, game));
+        setup.map_or(1, |setup| setup.threads() as usize)
     }
 
     /// `None` while every table is taken.

@@ -99,6 +99,10 @@ impl Process {
         }
     }
 
+    pub fn was_suspended(&self) -> bool {
+        self.group.was_suspended()
+    }
+
     /// The last lines of both streams, and any that the engine left unfinished.
     pub fn last_words(&self) -> Vec<String> {
         let unfinished = [&self.stdout.partial, &self.stderr.partial];

@@ -1,5 +1,7 @@
 //! What an engine says while it searches.
 
+use std::time::Duration;
+
 use herd_rules::Move;
 
 const MAX_CENTIPAWNS: i64 = 30_000;
@@ -13,6 +15,8 @@ pub struct Reply {
     pub choice: Result<Move, String>,
     /// Centipawns for the mover, within ±30,000. Mate in n is 32,000 - n, and being mated its negative.
     pub score: Option<i32>,
+    /// From the request to the move, without the time that the process took to get ready.
+    pub thinking: Duration,
 }
 
 /// The word after `bestmove`, if this is that line.

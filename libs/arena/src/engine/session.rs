@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use herd_rules::Side;
 use tokio::time::Instant;
 
 use super::{
@@ -12,6 +13,7 @@ use super::{
     process::Process,
     reply::best_move,
 };
+use crate::{Clocks, time_control::MARGIN};
 
 /// What an engine says of itself.
 #[derive(Default)]
@@ -74,12 +76,60 @@ impl Session {
         only: Option<&str>,
         mut overhear: impl FnMut(&str),
     ) -> Result<String, EngineError> {
-        let request = search_request(position, limits, only);
+        let request = search_request(
+            position,
+            limits,
+            &only.map(|only| format!(" searchmoves {only}")).unwrap_or_default(),
+        );
         let listen = |line: &str| {
             overhear(line);
             best_move(line).map(excerpt)
         };
         self.ask(&request, "bestmove", self.deadlines.thinking_time(limits), listen).await
+    }
+
+    /// As [`Session::search`]. `None` if the engine's time ran out, which leaves the process of no further use.
+    pub async fn search_on_clock(
+        &mut self,
+        position: &str,
+        limits: &EngineSpec,
+        Clocks { mover, own, opponent }: Clocks,
+        mut overhear: impl FnMut(&str),
+    ) -> Result<Option<String>, EngineError> {
+        let sides = if mover == Side::First { [own, opponent] } else { [opponent, own] };
+        // Engines take a time of 0 for no limit.
+        let [wtime, btime] = sides.map(|side| side.remaining.as_millis().max(1));
+        let [winc, binc] = sides.map(|side| side.increment.as_millis());
+        let request = search_request(
+            position,
+            limits,
+            &format!(" wtime {wtime} btime {btime} winc {winc} binc {binc}"),
+        );
+        let listen = |line: &str| {
+            overhear(line);
+            best_move(line).map(excerpt)
+        };
+        let began = Instant::now();
+        let deadline = began + own.remaining + MARGIN;
+        match self.exchange(&request, deadline, listen).await {
+            Ok(Some(text)) => Ok(Some(text)),
+            Ok(None) if Instant::now() < deadline => {
+                Err(self.fail(Fault::Hung { awaited: "bestmove", waited: began.elapsed() }).await)
+            }
+            // Only an engine that is alive loses on time. One that has hung is a fault.
+            Ok(None) => {
+                self.ask("stop\nisready\n", "readyok", Duration::ZERO, |line| {
+                    (line == "readyok").then_some(None)
+                })
+                .await
+            }
+            Err(fault) => Err(self.fail(fault).await),
+        }
+    }
+
+    /// Whether a signal has stopped the process since the last call.
+    pub fn was_suspended(&self) -> bool {
+        self.process.was_suspended()
     }
 
     /// Whether a search that should take no time ends by itself, before a line shows that it `has_overrun`.
@@ -92,7 +142,7 @@ impl Session {
     ) -> Result<bool, EngineError> {
         let listen = |line: &str| best_move(line).map(|_| true).or(has_overrun(line).then_some(false));
         let deadline = Instant::now() + self.deadlines.answer;
-        match self.exchange(&search_request(position, limits, None), deadline, listen).await {
+        match self.exchange(&search_request(position, limits, ""), deadline, listen).await {
             Ok(Some(true)) => Ok(true),
             Ok(_) => {
                 self.ask("stop\n", "bestmove", Duration::ZERO, |line| best_move(line).map(|_| false)).await
@@ -162,7 +212,6 @@ impl Session {
 }
 
 /// `isready` fences off stray lines of the last search. Sent in one write, it costs no round trip.
-fn search_request(position: &str, limits: &EngineSpec, only: Option<&str>) -> String {
-    let only = only.map(|only| format!(" searchmoves {only}")).unwrap_or_default();
-    format!("{position}\nisready\n{}{only}\n", limits.go_command())
+fn search_request(position: &str, limits: &EngineSpec, more_terms: &str) -> String {
+    format!("{position}\nisready\n{}{more_terms}\n", limits.go_command())
 }

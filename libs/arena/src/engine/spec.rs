@@ -3,6 +3,7 @@ use super::{
     error::excerpt,
     options::{OWNED_BY_HERD, is_owned_by_herd, names_a_file, same_name},
 };
+use crate::TimeControl;
 
 // Engines read limits into signed integers, and take one that overflows for no limit at all.
 pub(super) const MAX_NODES: u64 = 1_000_000_000_000;
@@ -13,16 +14,30 @@ const MAX_OPTIONS: usize = 64;
 const MAX_TEXT: usize = 64;
 
 /// What a job asks of an engine. A search stops at the first limit that it reaches.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub struct EngineSpec {
     pub name: String,
     pub nodes: Option<u64>,
     pub depth: Option<u32>,
     /// Milliseconds.
     pub movetime: Option<u64>,
+    pub tc: Option<TimeControl>,
     pub options: Vec<(String, String)>,
     /// A ladder measures strength in nodes, so its engine must show that it searches as many as it is given.
     pub is_ladder_rung: bool,
+    /// Whether `nodes` is there only because no limit was written, so that a limit given later replaces it.
+    pub has_default_limit: bool,
+}
+
+/// A default that is spelt out makes no other player.
+impl PartialEq for EngineSpec {
+    fn eq(&self, other: &EngineSpec) -> bool {
+        self.name == other.name
+            && self.limits().eq(other.limits())
+            && self.tc == other.tc
+            && self.options == other.options
+            && self.is_ladder_rung == other.is_ladder_rung
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -96,8 +111,8 @@ impl EngineSpec {
     }
 
     fn check_limits(&self) -> Result<(), String> {
-        if self.limits().next().is_none() {
-            return Err("it needs a limit: nodes, depth or movetime".into());
+        if self.limits().next().is_none() && self.tc.is_none() {
+            return Err("it needs a limit: nodes, depth, movetime or tc".into());
         }
         match self.limits().find(|(limit, value)| !(1..=limit.most()).contains(value)) {
             Some((limit, value)) => {

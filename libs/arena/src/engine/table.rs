@@ -1,6 +1,6 @@
 //! What one game asks of the pool's engines.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use herd_rules::{Board, Move, Position};
 use tokio::sync::OwnedSemaphorePermit;
@@ -12,6 +12,7 @@ use super::{
     pool::{Engine, Pool, SEATS, count_loss},
     reply::principal_score,
 };
+use crate::Clocks;
 
 /// One game's hold on the pool, with a process for each seat that searches. It may be dropped anywhere.
 pub struct Table {
@@ -35,10 +36,22 @@ impl Table {
         start: &Board,
         moves: &[Move],
     ) -> Result<Reply, EngineError> {
+        self.search_on_clock(seat, spec, start, moves, None).await
+    }
+
+    /// As [`Table::search`]. If its time runs out, the reply has no move, and took longer than was left.
+    pub async fn search_on_clock(
+        &mut self,
+        seat: usize,
+        spec: &EngineSpec,
+        start: &Board,
+        moves: &[Move],
+        clocks: Option<Clocks>,
+    ) -> Result<Reply, EngineError> {
         let mut score = None;
         let overhear = |line: &str, _| score = principal_score(line).or(score);
-        let choice = self.consult(seat, spec, start, moves, None, overhear).await?;
-        Ok(Reply { choice, score })
+        let reply = self.consult(seat, spec, start, moves, None, clocks, overhear).await?;
+        Ok(Reply { score, ..reply })
     }
 
     /// Up to `most` of the best moves after `moves`, with exact scores, and the engine's choice first. There are none
@@ -56,18 +69,21 @@ impl Table {
         moves.iter().for_each(|&played| board.play_unchecked(played));
         let mut analysis = Analysis::new(&board, most);
         let choice =
-            self.consult(0, &spec, start, moves, None, |line, notation| analysis.hear(line, notation));
-        let Ok(best) = choice.await? else { return Ok(Vec::new()) };
+            self.consult(0, &spec, start, moves, None, None, |line, notation| analysis.hear(line, notation));
+        let Ok(best) = choice.await?.choice else { return Ok(Vec::new()) };
         if analysis.has_only_a_bound(best) {
             let mut alone = Analysis::new(&board, most);
             let _ = self
-                .consult(0, &spec, start, moves, Some(best), |line, notation| alone.hear(line, notation))
+                .consult(0, &spec, start, moves, Some(best), None, |line, notation| {
+                    alone.hear(line, notation)
+                })
                 .await?;
             analysis.rescore(best, &alone);
         }
         Ok(analysis.lines(best))
     }
 
+    #[allow(clippy::too_many_arguments)]
     async fn consult(
         &mut self,
         seat: usize,
@@ -75,11 +91,16 @@ impl Table {
         start: &Board,
         moves: &[Move],
         only: Option<Move>,
+        clocks: Option<Clocks>,
         mut overhear: impl FnMut(&str, Notation),
-    ) -> Result<Result<Move, String>, EngineError> {
+    ) -> Result<Reply, EngineError> {
         let pool = &*self.pool;
         let seat = self.seats.get_mut(seat).ok_or(EngineError::NoSuchSeat(seat))?;
         spec.check()?;
+        if spec.tc.is_some() && clocks.is_none() {
+            let cause = "tc is for games: give nodes, depth or movetime".into();
+            return Err(EngineError::Spec { engine: spec.name.clone(), cause });
+        }
         let profile = pool.profile(&spec.name)?;
         let setup = profile.setup(spec, start.game())?;
         let notation = setup.notation;
@@ -97,11 +118,20 @@ impl Table {
             }
         };
         engine.trials.check(&mut engine.session, &engine.setup, spec).await.inspect_err(count_loss)?;
-        let searching =
-            engine.session.search(&position, spec, only.as_deref(), |line| overhear(line, notation));
-        let text = searching.await.inspect_err(count_loss)?;
-        *seat = Some(engine);
-        Ok(notation.read_move(&text).ok_or(text))
+        let overhear = |line: &str| overhear(line, notation);
+        let began = Instant::now();
+        let searched = match clocks {
+            Some(clocks) => engine.session.search_on_clock(&position, spec, clocks, overhear).await,
+            None => engine.session.search(&position, spec, only.as_deref(), overhear).await.map(Some),
+        };
+        let thinking = began.elapsed();
+        let text = searched.inspect_err(count_loss)?;
+        if engine.session.was_suspended() && (clocks.is_some() || spec.movetime.is_some()) {
+            return Err(EngineError::Suspended { engine: spec.name.clone() });
+        }
+        *seat = text.is_some().then_some(engine);
+        let text = text.unwrap_or_default();
+        Ok(Reply { choice: notation.read_move(&text).ok_or(text), score: None, thinking })
     }
 }
 

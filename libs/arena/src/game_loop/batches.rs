@@ -31,6 +31,8 @@ struct Batch {
     asking: Games,
     /// The games that wait for the step that has been submitted.
     submitted: Games,
+    /// How long this thread took to submit that step.
+    submitting: Duration,
     last_used: Instant,
     /// After a failed step the cache is spoilt, so every game in it fails.
     failure: Option<Failure>,
@@ -140,6 +142,7 @@ impl Batches {
                     seats: 0,
                     asking: Vec::new(),
                     submitted: Vec::new(),
+                    submitting: Duration::ZERO,
                     last_used: Instant::now(),
                     failure: None,
                 });
@@ -190,7 +193,9 @@ impl Batches {
         for batch in self.groups[self.current].batches.iter_mut().filter(|batch| !batch.asking.is_empty()) {
             std::mem::swap(&mut batch.asking, &mut batch.submitted);
             if batch.failure.is_none() {
+                let started = Instant::now();
                 batch.evaluator.submit();
+                batch.submitting = started.elapsed();
             }
         }
         self.current = (self.current + 1) % self.groups.len();
@@ -202,7 +207,10 @@ impl Batches {
                 let collected = catch_panic(|| batch.evaluator.collect());
                 batch.failure =
                     collected.and_then(|step| step.map_err(|error| self.budget.failure_for(error))).err();
-                self.step_seconds.record(started.elapsed());
+                let collecting = started.elapsed();
+                let share = (batch.submitting + collecting) / batch.submitted.len() as u32;
+                batch.submitted.iter_mut().for_each(|game| game.thinking += share);
+                self.step_seconds.record(collecting);
                 self.fill_ratio.record((batch.submitted.len() as f64 / self.full_batch as f64).min(1.0));
             }
             answered.append(&mut batch.submitted);

@@ -10,12 +10,10 @@ use std::{
 
 use herd_rules::{Ending, Position, Referee, Side, Verdict};
 
-use super::budget::Reservation;
+use super::{GameNotes, GameRecord, MoveNote, budget::Reservation, clock::Timekeeper};
 use crate::{
-    Adjudication, Adjudicator, Choice, Decision, Evaluator, Failure, GameRng, LoadedModel, Pace, Player,
-    Progress, Stream, Turn, catch_panic,
-    engine::{Line, Table},
-    stream,
+    Adjudication, Adjudicator, Decision, Evaluator, Failure, GameRng, LoadedModel, Pace, Player, Progress,
+    Stream, Turn, catch_panic, engine::Table, stream,
 };
 
 /// After this long a search gives its thread to other games, between two moves.
@@ -65,30 +63,18 @@ pub struct GameSetup {
     pub abandoned: Arc<AtomicBool>,
 }
 
-/// A game that has been played to its end.
-pub struct GameRecord {
-    pub referee: Referee,
-    pub verdict: Verdict,
-    pub notes: MoveNotes,
-}
-
-/// What the players said beside their moves.
-#[derive(Default)]
-pub struct MoveNotes {
-    /// What an engine answered, if it forfeited.
-    pub illegal_move: Option<String>,
-    pub choices: Vec<Choice>,
-    /// A labeller's, one for each move.
-    pub labels: Vec<Vec<Line>>,
-}
-
 pub(super) struct Game {
     pub setup: GameSetup,
     /// The group of batches that its models are in.
     pub group: usize,
     pub reservation: Reservation,
+    /// What the present move has taken so far. In an untimed game, that is a model's share of its batch's steps.
+    pub thinking: Duration,
+    /// In a timed game.
+    timekeeper: Option<Timekeeper>,
+    keeps_move_notes: bool,
     adjudicator: Adjudicator,
-    notes: MoveNotes,
+    notes: GameNotes,
     /// Set by a forfeit, an adjudication or a fault.
     cut_short: Option<Result<Verdict, Failure>>,
 }
@@ -122,12 +108,18 @@ impl GameSetup {
 impl Game {
     pub fn new(setup: GameSetup) -> Game {
         let is_engine = Side::BOTH.map(|side| setup.seats[setup.seat_of(side)].pace == Pace::Engine);
+        let limits = Side::BOTH.map(|side| setup.seats[setup.seat_of(side)].player.time_limit());
+        let is_timed = limits.iter().any(Option::is_some);
+        let timekeeper = is_timed.then(|| Timekeeper::new(limits.map(|limit| limit?.clock()))).transpose();
         Game {
+            cut_short: timekeeper.as_ref().err().cloned().map(Err),
+            timekeeper: timekeeper.ok().flatten(),
+            thinking: Duration::ZERO,
+            keeps_move_notes: !setup.keeps_choices && setup.seats.iter().any(|seat| seat.pace >= Pace::Model),
             adjudicator: Adjudicator::new(setup.adjudication, is_engine),
             group: 0,
             reservation: Reservation::default(),
-            notes: MoveNotes::default(),
-            cut_short: None,
+            notes: GameNotes::default(),
             setup,
         }
     }
@@ -176,8 +168,13 @@ impl Game {
         evaluator: Option<&'a mut (dyn Evaluator + 'static)>,
     ) -> (&'a mut dyn Player, Turn<'a>) {
         let mover = self.setup.seat_to_move();
+        let side = self.setup.referee.board().side_to_move();
+        let clocks = self.timekeeper.as_mut().and_then(|timekeeper| timekeeper.begin_turn(side));
         let GameSetup { seats, referee, rng, abandoned, table, .. } = &mut self.setup;
-        (&mut *seats[mover].player, Turn { game: referee, rng, abandoned, evaluator, table: table.as_mut() })
+        (
+            &mut *seats[mover].player,
+            Turn { game: referee, rng, abandoned, clocks, evaluator, table: table.as_mut() },
+        )
     }
 
     /// Returns whether the turn is over. If not, the player has asked the evaluator something.
@@ -204,41 +201,62 @@ impl Game {
     pub async fn play_slow_moves(&mut self, pace: Pace) {
         let started = Instant::now();
         while self.advance() == Some(pace) && (pace == Pace::Engine || started.elapsed() < TIME_SLICE) {
+            let began = Instant::now();
             let progress = {
                 let (player, turn) = self.turn(None);
                 player.choose(turn)
             };
             let decision = async { progress?.decision().await }.await;
+            self.thinking = began.elapsed();
             self.play(decision);
         }
     }
 
-    /// An illegal move forfeits.
     fn play(&mut self, decision: Result<Decision, Failure>) {
-        let decision = match decision {
-            Ok(decision) => decision,
-            Err(failure) => return self.fail(failure),
-        };
+        self.cut_short = decision.and_then(|decision| self.judge(decision)).transpose();
+    }
+
+    /// Plays the move, unless it is late or illegal. Returns the verdict of a forfeit or an adjudication.
+    fn judge(&mut self, decision: Decision) -> Result<Option<Verdict>, Failure> {
         let side = self.setup.referee.board().side_to_move();
+        let searched = if let Decision::Reply(reply) = &decision { Some(reply.thinking) } else { None };
+        let mut thinking = searched.unwrap_or(std::mem::take(&mut self.thinking));
+        if let Some(timekeeper) = &mut self.timekeeper {
+            match timekeeper.end_turn(side, searched)? {
+                Some(timed) => thinking = timed,
+                None => return Ok(Some(Verdict::loss_for(side, Ending::TimeForfeit))),
+            }
+        }
         match decision.legal_move(self.setup.referee.board()) {
             Ok(legal) => self.setup.referee.play_unchecked(legal),
             Err(text) => {
                 self.notes.illegal_move = Some(text);
-                self.cut_short = Some(Ok(Verdict::loss_for(side, Ending::IllegalMove)));
-                return;
+                return Ok(Some(Verdict::loss_for(side, Ending::IllegalMove)));
             }
         }
+        self.notes.thinking[side as usize] += thinking;
+        let milliseconds = (!thinking.is_zero()).then_some(thinking.as_secs_f32() * 1e3);
+        let mut note = MoveNote { milliseconds, ..MoveNote::default() };
+        let mut verdict = None;
         match decision {
-            Decision::Choice(choice) if self.setup.keeps_choices && self.setup.seat_of(side) == 0 => {
-                self.notes.choices.push(choice)
+            Decision::Move(_) => {}
+            Decision::Choice(choice) => {
+                note.probability = Some(choice.probability);
+                note.value = choice.value;
+                if self.setup.keeps_choices && self.setup.seat_of(side) == 0 {
+                    self.notes.choices.push(choice);
+                }
             }
-            Decision::Move(_) | Decision::Choice(_) => {}
             Decision::Reply(reply) => {
-                let plies = self.plies();
-                self.cut_short = self.adjudicator.observe(side, reply.score, plies).map(Ok)
+                note.score = reply.score;
+                verdict = self.adjudicator.observe(side, reply.score, self.setup.referee.moves().len());
             }
             Decision::Labelled(_, lines) => self.notes.labels.push(lines),
         }
+        if self.keeps_move_notes {
+            self.notes.moves.push(note);
+        }
+        Ok(verdict)
     }
 
     pub fn fail(&mut self, failure: Failure) {

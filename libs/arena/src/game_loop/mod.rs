@@ -4,7 +4,9 @@
 
 mod batches;
 mod budget;
+mod clock;
 mod game;
+mod record;
 
 use std::{
     sync::Arc,
@@ -16,7 +18,8 @@ pub use budget::Lengths;
 use crossbeam_channel::{Receiver, Sender};
 use futures::future::BoxFuture;
 use game::Game;
-pub use game::{GameRecord, GameSetup, MoveNotes, Plies, Seat};
+pub use game::{GameSetup, Plies, Seat};
+pub use record::{GameNotes, GameRecord, MoveNote};
 
 use crate::{Failure, LoadedModel, Pace, failure::catch_panic_in};
 
@@ -87,7 +90,8 @@ impl GameLoop {
         self.batches.has_room_for(seats, plies)
     }
 
-    /// The game starts with room in the cache for this many plies, and gets more if it goes on.
+    /// The game starts with room in the cache for this many plies, and gets more if it goes on. A timed game
+    /// should be the only one in its loop, or its players would wait for the others.
     pub fn begin(&mut self, setup: GameSetup, plies: usize) {
         let mut game = Box::new(Game::new(setup));
         self.batches.seat(&mut game, plies).unwrap_or_else(|failure| game.fail(failure));

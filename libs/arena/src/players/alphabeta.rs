@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use herd_rules::{Board, Move, MoveList, Position, Referee, Side, Verdict, with_position};
 use rand::seq::SliceRandom;
 
-use crate::{Failure, GameRng, Pace, Player, Progress, Turn};
+use crate::{Failure, GameRng, Pace, Player, Progress, TimeControl, TimeLimit, Turn};
 
 const MATE: i32 = 30_000;
 /// More than a capture can gain in placement, beyond the piece itself.
@@ -13,11 +13,17 @@ const PLACEMENT_MARGIN: i32 = 150;
 
 pub(super) struct AlphaBeta {
     pub depth: u8,
+    /// It searches to its depth whatever the time, so it may lose on it.
+    pub tc: Option<TimeControl>,
 }
 
 impl Player for AlphaBeta {
     fn pace(&self) -> Pace {
         Pace::Search
+    }
+
+    fn time_limit(&self) -> Option<TimeLimit> {
+        self.tc.map(TimeLimit::Clock)
     }
 
     fn choose<'a>(&'a mut self, turn: Turn<'a>) -> Result<Progress<'a>, Failure> {

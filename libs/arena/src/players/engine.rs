@@ -8,7 +8,7 @@ use std::{
 use herd_rules::{Move, Position};
 
 use crate::{
-    Decision, Failure, Pace, Player, Progress, Turn,
+    Decision, Failure, Pace, Player, Progress, TimeLimit, Turn,
     engine::{EngineError, EngineSpec},
 };
 
@@ -21,12 +21,20 @@ impl Player for EnginePlayer {
         Pace::Engine
     }
 
+    fn time_limit(&self) -> Option<TimeLimit> {
+        let per_move = self.0.movetime.map(|movetime| TimeLimit::PerMove(Duration::from_millis(movetime)));
+        self.0.tc.map(TimeLimit::Clock).or(per_move)
+    }
+
     fn choose<'a>(&'a mut self, turn: Turn<'a>) -> Result<Progress<'a>, Failure> {
-        let Turn { game, table, abandoned, .. } = turn;
+        let Turn { game, table, abandoned, clocks, .. } = turn;
         let table = table.ok_or_else(no_table)?;
         let seat = game.board().side_to_move() as usize;
         Ok(unless_abandoned(abandoned, async move {
-            table.search(seat, &self.0, game.start(), game.moves()).await.map(Decision::Reply)
+            table
+                .search_on_clock(seat, &self.0, game.start(), game.moves(), clocks)
+                .await
+                .map(Decision::Reply)
         }))
     }
 }

@@ -17,7 +17,7 @@ use futures::future::BoxFuture;
 use herd_rules::{Board, Move, Referee};
 
 use crate::{
-    Choice, Evaluator, Failure, GameRng, LoadedModel, PlayerSpec, SequenceId,
+    Choice, Clocks, Evaluator, Failure, GameRng, LoadedModel, PlayerSpec, SequenceId, TimeLimit,
     engine::{Line, Reply, Table},
 };
 
@@ -27,7 +27,7 @@ impl PlayerSpec {
         match self {
             PlayerSpec::Random => Box::new(builtin::Random),
             PlayerSpec::Greedy => Box::new(builtin::Greedy),
-            PlayerSpec::AlphaBeta { depth } => Box::new(alphabeta::AlphaBeta { depth: *depth }),
+            &PlayerSpec::AlphaBeta { depth, tc } => Box::new(alphabeta::AlphaBeta { depth, tc }),
             PlayerSpec::Model(spec) => Box::new(model::ModelPlayer::new(spec.clone())),
             #[cfg(feature = "engines")]
             PlayerSpec::Engine(spec) => Box::new(engine::EnginePlayer(spec.clone())),
@@ -41,6 +41,10 @@ impl PlayerSpec {
 pub trait Player: Send {
     fn pace(&self) -> Pace {
         Pace::Instant
+    }
+
+    fn time_limit(&self) -> Option<TimeLimit> {
+        None
     }
 
     /// After [`Progress::Asked`] and [`Player::hear`], it is called again for the same move.
@@ -81,6 +85,8 @@ pub struct Turn<'a> {
     pub rng: &'a mut GameRng,
     /// Once this is set, nobody waits for the move.
     pub abandoned: &'a AtomicBool,
+    /// For a player on a clock, as they stood when the turn began.
+    pub clocks: Option<Clocks>,
     /// For a player whose pace is [`Pace::Model`].
     pub evaluator: Option<&'a mut (dyn Evaluator + 'static)>,
     /// For a player whose pace is [`Pace::Engine`].

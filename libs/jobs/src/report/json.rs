@@ -68,6 +68,7 @@ impl Report {
         let tests = self.length_tests().into_iter();
         let rules = spec.adjudication;
         let forfeits = self.ended_by(Ending::IllegalMove);
+        let late = self.ended_by(Ending::TimeForfeit);
         merged([
             json!({ "job": job.id, "kind": spec.kind().name(), "state": job.state.name(), "message": job.message() }),
             self.total().json(),
@@ -76,6 +77,8 @@ impl Report {
                 "games_finished": job.games_done(),
                 "max_plies_draws": self.ended_by(Ending::MaxPlies).draws,
                 "illegal_moves": [forfeits.losses, forfeits.wins],
+                "time_forfeits": [late.losses, late.wins],
+                "ms_per_move": Some(&job.ms_per_move).filter(|times| !times.is_empty()),
                 "repetition_losses": self.repetition_losses(),
                 "pentanomial": self.is_match().then(|| self.pairs.pentanomial()),
                 "distinct_games": self.distinct.count(),

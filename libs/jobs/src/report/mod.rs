@@ -3,6 +3,7 @@
 
 mod distinct;
 mod json;
+mod ladder;
 mod series;
 mod tables;
 mod tally;

@@ -1,7 +1,6 @@
 //! What a job says, or the matches of a ladder or a tournament together.
 
-use herd_arena::PlayerSpec;
-use herd_stats::{Crossing, Encounter, PoolRating, crossing, pool_ratings};
+use herd_stats::{Encounter, PoolRating, pool_ratings};
 use serde_json::{Value, json};
 
 use super::{Report, Tally, merged, or_dash, table};
@@ -41,14 +40,14 @@ impl Results {
 
     fn conclusion(&self) -> Option<(Value, String)> {
         Some(match self.series.as_ref()? {
-            SeriesKind::Ladder { engine } => level(engine, &self.reports),
-            SeriesKind::Tournament { anchor } => standings(*anchor, &self.reports),
+            SeriesKind::Ladder(ladder) => ladder.conclusion(&self.reports),
+            SeriesKind::Tournament { anchor, anchor_elo } => standings(*anchor, *anchor_elo, &self.reports),
         })
     }
 }
 
-/// A row for each match, led by `label`, and who lost games by a repetition rule.
-fn results(heading: &str, reports: &[Report], label: impl Fn(usize) -> String) -> String {
+/// A row for each match, led by `label`, and who lost games by a repetition rule or on time.
+pub(super) fn results(heading: &str, reports: &[Report], label: impl Fn(usize) -> String) -> String {
     let row = |(index, report): (usize, &Report)| {
         let verdict = report.test.as_ref().and_then(|test| test.verdict());
         let stop = verdict
@@ -62,44 +61,15 @@ fn results(heading: &str, reports: &[Report], label: impl Fn(usize) -> String) -
         .concat()
     };
     let headings = [&[heading][..], &Tally::HEADINGS, &["Elo", "Job"]].concat();
-    let notes = Report::labelled(Report::repetition_notes(reports));
+    let late =
+        |report: &Report| Some(("Forfeits", format!("{} in job {}", report.time_forfeits()?, report.job.id)));
+    let notes = Report::labelled(
+        [Report::repetition_notes(reports), reports.iter().filter_map(late).collect()].concat(),
+    );
     format!("{}\n\n{notes}", table(&headings, reports.iter().enumerate().map(row))).trim_end().to_owned()
 }
 
-fn level(engine: &str, reports: &[Report]) -> (Value, String) {
-    let nodes_of = |report: &Report| match &report.job.spec.players()[1].spec {
-        PlayerSpec::Engine(rung) => rung.nodes.unwrap_or_default(),
-        _ => 0,
-    };
-    let rungs = || reports.iter().map(|report| (nodes_of(report), report));
-    let rated: Vec<_> = rungs().filter_map(|(nodes, report)| Some((nodes, report.pairs.rating()?))).collect();
-    let whole = |nodes: Option<f64>, otherwise: &str| {
-        nodes.map_or(otherwise.to_owned(), |nodes| format!("{nodes:.0}"))
-    };
-    let (level, verdict) = match crossing(&rated) {
-        None => (Value::Null, "unknown".into()),
-        Some(Crossing::Below(nodes)) => (json!({ "below": nodes }), format!("below {nodes} nodes")),
-        Some(Crossing::Above(nodes)) => (json!({ "above": nodes }), format!("above {nodes} nodes")),
-        Some(Crossing::At { nodes, low, high }) => (
-            json!({ "nodes": nodes, "low": low, "high": high }),
-            format!(
-                "at {nodes:.0} nodes (95%: {} to {})",
-                whole(low, "below the ladder"),
-                whole(high, "above the ladder")
-            ),
-        ),
-    };
-    let player = reports[0].job.spec.players()[0].spec.to_string();
-    let rungs =
-        Value::from_iter(rungs().map(|(nodes, report)| merged([json!({ "nodes": nodes }), report.json()])));
-    let rows = results(">Nodes", reports, |rung| nodes_of(&reports[rung]).to_string());
-    (
-        json!({ "player": player, "engine": engine, "level": level, "verdict": verdict, "rungs": rungs }),
-        format!("{player} against {engine}\n\n{rows}\n\nLevel {verdict}"),
-    )
-}
-
-fn standings(anchor: usize, reports: &[Report]) -> (Value, String) {
+fn standings(anchor: usize, anchor_elo: f64, reports: &[Report]) -> (Value, String) {
     let matches = || reports.iter().filter_map(|report| Some((report.job.spec.series()?.lineup, report)));
     let players = matches().flat_map(|(lineup, _)| lineup).max().map_or(0, |last| last + 1);
     let encounters: Vec<_> = matches()
@@ -115,7 +85,9 @@ fn standings(anchor: usize, reports: &[Report]) -> (Value, String) {
         let tally: Tally = seats()
             .map(|(seat, report)| if seat == 0 { report.total() } else { report.total().flipped() })
             .sum();
-        (name.unwrap_or_default(), tally, rating, player == anchor)
+        let [elo, elo_low, elo_high] =
+            [rating.elo, rating.elo_low, rating.elo_high].map(|elo| Some(elo? + anchor_elo));
+        (name.unwrap_or_default(), tally, PoolRating { elo, elo_low, elo_high }, player == anchor)
     };
     let mut rows: Vec<_> =
         pool_ratings(players, &encounters, anchor).into_iter().enumerate().map(standing).collect();
@@ -134,7 +106,7 @@ fn standings(anchor: usize, reports: &[Report]) -> (Value, String) {
         [
             vec![name.clone()],
             tally.cells(),
-            vec![if *is_anchor { "0 (anchor)".into() } else { rating.to_string() }],
+            vec![if *is_anchor { format!("{anchor_elo} (anchor)") } else { rating.to_string() }],
         ]
         .concat()
     };

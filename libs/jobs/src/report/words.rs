@@ -58,6 +58,10 @@ impl Report {
         } else {
             lines.push(("Games", format!("{} of {}", self.job.games_done(), self.job.spec.games())));
         }
+        if job.ms_per_move.iter().any(|&ms| ms > 0.0) {
+            let times: Vec<String> = job.ms_per_move.iter().map(|ms| format!("{ms:.2}")).collect();
+            lines.push(("Thinking", format!("{} ms a move", times.join(" against "))));
+        }
         lines.extend(self.speed().map(|speed| ("Speed", speed)));
         format!("{}\n\n{}", self.title(), Report::labelled(lines))
     }
@@ -79,6 +83,7 @@ impl Report {
             let (lost, won) = (forfeits.losses, forfeits.wins);
             lines.push(("Forfeits", format!("{lost} lost and {won} won by an illegal move")));
         }
+        lines.extend(self.time_forfeits().map(|text| ("Forfeits", text)));
         lines.extend(Report::repetition_notes(std::slice::from_ref(self)));
         if let Some(rating) = self.pairs.rating() {
             let (pairs, los) = (self.pairs.pentanomial(), percent(rating.los));
@@ -87,6 +92,11 @@ impl Report {
         }
         lines.extend(self.sprt_verdict().map(|verdict| ("SPRT", verdict)));
         lines
+    }
+
+    pub(super) fn time_forfeits(&self) -> Option<String> {
+        let late = self.ended_by(Ending::TimeForfeit);
+        (late.games() > 0).then(|| format!("{} lost and {} won on time", late.losses, late.wins))
     }
 
     /// A line for each player that lost any of these jobs' games by a repetition rule.

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use herd_stats::{Crossing, Encounter, Pairs, PoolRating, Rating, crossing, pool_ratings};
+use herd_stats::{Crossing, Encounter, Pairs, PoolRating, Rating, Scale, crossing, pool_ratings};
 
 use crate::world::{Dice, Matchup, percent, rates};
 
@@ -128,7 +128,9 @@ fn ladders() {
                 let matchup = Matchup::new(100.0 * (level / nodes as f64).log2());
                 (nodes, matchup.play(dice, 50).rating().unwrap())
             });
-            [matches!(crossing(&rungs), Some(Crossing::At { low, high, .. }) if holds(low, high, level))]
+            [
+                matches!(crossing(&rungs, Scale::Logarithmic), Some(Crossing::At { low, high, .. }) if holds(low, high, level)),
+            ]
         });
         assert_coverage(&format!("ladder level at {level} nodes"), &coverage, CAUTIOUS);
     }

@@ -1,11 +1,14 @@
 //! What to play: who meets whom, and with which settings. Serde reads each setting by its flag's name.
 
+mod ladder;
+
 use std::{fmt::Display, path::PathBuf, str::FromStr};
 
-use herd_arena::{Adjudication, DrawRule, PlayerSpec, ResignRule};
+use herd_arena::{Adjudication, DrawRule, PlayerSpec, ResignRule, TimeControl};
 use herd_jobs::{DEFAULT_MAX_PLIES, SeriesKind};
 use herd_rules::{Game, Rules};
 use herd_stats::{EloModel, Sprt};
+pub use ladder::LadderSettings;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::{Error, Result};
@@ -20,6 +23,9 @@ pub struct JobSettings {
     pub games: u64,
     pub max_plies: u32,
     pub rules: Option<Rules>,
+    /// For each player that has no time limit of its own.
+    #[serde(deserialize_with = "parsed_if_given")]
+    pub tc: Option<TimeControl>,
     pub openings: Vec<PathBuf>,
     pub opening_plies: usize,
     pub seed: Option<u64>,
@@ -45,6 +51,7 @@ impl Default for JobSettings {
             games: 200,
             max_plies: DEFAULT_MAX_PLIES,
             rules: None,
+            tc: None,
             openings: Vec::new(),
             opening_plies: 16,
             seed: None,
@@ -79,21 +86,6 @@ impl JobSettings {
     }
 }
 
-/// Each field is the flag of `herd ladder` with that name.
-#[derive(Clone, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct LadderSettings {
-    /// Its name, and any settings but the node count.
-    pub engine: String,
-    pub nodes: Vec<u64>,
-}
-
-impl Default for LadderSettings {
-    fn default() -> LadderSettings {
-        LadderSettings { engine: String::new(), nodes: vec![16, 256, 4096] }
-    }
-}
-
 /// Each field is the flag of `herd tournament` with that name.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -101,6 +93,12 @@ pub struct TournamentSettings {
     pub gauntlet: bool,
     #[serde(deserialize_with = "parsed_if_given")]
     pub anchor: Option<PlayerSpec>,
+    pub anchor_elo: f64,
+}
+
+fn check_rating(rating: f64) -> Result<f64> {
+    let refusal = || Error::Invalid(format!("{rating} is not a rating from -10000 to 10000"));
+    Some(rating).filter(|rating| rating.abs() <= 10_000.0).ok_or_else(refusal)
 }
 
 fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(text: D) -> Result<T, D::Error> {
@@ -135,17 +133,10 @@ impl Contest {
     }
 
     pub fn ladder(player: PlayerSpec, settings: &LadderSettings) -> Result<Contest> {
-        let engine = settings.engine.strip_prefix("engine:").unwrap_or(&settings.engine);
-        if engine.is_empty() || settings.nodes.is_empty() {
-            return Err(Error::Invalid("a ladder needs --engine, and a rung in --nodes".into()));
-        }
-        let mut players = vec![player];
-        for nodes in std::collections::BTreeSet::from_iter(&settings.nodes) {
-            let rung = format!("engine:{engine},nodes={nodes}").parse();
-            players.push(rung.map_err(|cause| Error::Invalid(format!("--engine: {cause}")))?);
-        }
+        let (ladder, mut players) = settings.rungs()?;
+        players.insert(0, player);
         let lineups = (1..players.len()).map(|rung| [0, rung]).collect();
-        Ok(Contest { players, lineups, series: Some(SeriesKind::Ladder { engine: engine.to_owned() }) })
+        Ok(Contest { players, lineups, series: Some(SeriesKind::Ladder(ladder)) })
     }
 
     pub fn tournament(players: Vec<PlayerSpec>, settings: &TournamentSettings) -> Result<Contest> {
@@ -161,11 +152,20 @@ impl Contest {
             .ok_or_else(|| Error::Invalid(format!("the anchor {anchor} is not a player")))?;
         let hosts = if settings.gauntlet { 1 } else { count };
         let lineups = (0..hosts).flat_map(|a| (a + 1..count).map(move |b| [a, b])).collect();
-        Ok(Contest { players, lineups, series: Some(SeriesKind::Tournament { anchor }) })
+        Ok(Contest {
+            players,
+            lineups,
+            series: Some(SeriesKind::Tournament { anchor, anchor_elo: check_rating(settings.anchor_elo)? }),
+        })
     }
 
     pub fn series(&self) -> Option<SeriesKind> {
         self.series.clone()
+    }
+
+    pub(crate) fn on_clock(&self, control: Option<TimeControl>) -> Contest {
+        let timed = |player: &PlayerSpec| control.into_iter().fold(player.clone(), PlayerSpec::on_clock);
+        Contest { players: self.players.iter().map(timed).collect(), ..self.clone() }
     }
 
     pub(crate) fn has_engine(&self) -> bool {
