@@ -1,85 +1,72 @@
 // Steps through a recorded game, and asks a model what it makes of each position.
 
-import { Board } from "./board.js";
-import { byId, html, post, svg } from "./common.js";
-import { MoveList } from "./moves.js";
+import { Analysis } from "./game/analysis.js";
+import { Board } from "./game/board.js";
+import { button, enable, html, select, svg } from "./game/elements.js";
+import { MoveList } from "./game/moves.js";
+import { language, text } from "./game/text.js";
+import { conclusion } from "./game/words.js";
+import { server } from "./server.js";
 
-const game = JSON.parse(byId("game").dataset.game);
-const end = game.scenes.length - 1;
-const [board, moves, analyst] = [new Board(game.game), new MoveList(game, go), byId("analyst")];
-/** By model and ply. */
-const opinions = new Map();
-const question = () => `${analyst?.value} ${ply}`;
-const percent = (share) => `${Math.round(100 * share)}%`;
+const main = document.querySelector("main");
+/** Each of `analysts` has a `name`, and `played` if it is a checkpoint that played this game. */
+const { view, players, analysts } = JSON.parse(main.dataset.board);
+const end = view.scenes.length - 1;
 let ply = 0;
-let isAsking = false;
 
-function chancesOf({ win, draw, loss }) {
-  const [first, second] = game.scenes[ply].side === 0 ? [win, loss] : [loss, win];
-  const part = (kind, from, share) => svg("rect", { class: kind, x: `${100 * from}%`, width: `${100 * share}%`, height: "100%" });
-  const [firstColour, secondColour] = game.colours;
-  return [
-    html("p", { class: "remark" }, `${firstColour} wins ${percent(first)}, draw ${percent(draw)}, ${secondColour} wins ${percent(second)}`),
-    svg("svg", { class: "bar" }, part("first", 0, first), part("drawn", first, draw), part("second", first + draw, second)),
-  ];
+const board = new Board(view.game);
+const list = new MoveList(goTo);
+const analysis = new Analysis(server(view.game, view.rules).ask, (move) => list.name(move), () => render());
+
+function stepButton(id, path, target) {
+  const icon = svg("svg", { viewBox: "0 0 24 24" }, svg("path", { d: path }));
+  return button({ id, title: text[id], "aria-label": text[id] }, icon, () => goTo(target()));
 }
 
-function describe(opinion) {
-  if (!analyst.value) return [];
-  if (ply === end) return [html("p", { class: "remark" }, "The game is over here.")];
-  if (opinion.error) return [html("p", { class: "warning" }, opinion.error)];
-  const rows = opinion.candidates.flatMap(({ move, probability }) => [
-    html("span", { class: move.id === game.scenes[ply + 1].move.id ? "played" : "" }, moves.name(move)),
-    html("progress", { value: probability }),
-    html("span", { class: "number" }, percent(probability)),
-  ]);
-  return [...(opinion.chances ? chancesOf(opinion.chances) : []), ...rows];
+const backward = [stepButton("first", "M6 5v14M18 5l-7 7 7 7", () => 0), stepButton("back", "M15 5l-7 7 7 7", () => ply - 1)];
+const forward = [stepButton("forward", "M9 5l7 7-7 7", () => ply + 1), stepButton("last", "M18 5v14M6 5l7 7-7 7", () => end)];
+
+const choices = analysts.map(({ name, played }) => [`model:${name}`, played ? text.played(name) : name]);
+const analyst = select({ id: "analyst", "aria-label": text.analyst }, [["", text.off], ...choices], (player) => {
+  sessionStorage.setItem("analyst", player);
+  render();
+});
+// Analysis stays on from game to game. Where its model is not on offer, the checkpoint that played takes over.
+const lastAnalyst = sessionStorage.getItem("analyst");
+if (lastAnalyst) analyst.value = (choices.find(([player]) => player === lastAnalyst) ?? choices[0] ?? [""])[0];
+
+function render(slides = false) {
+  const answer = analyst.value ? analysis.show(view, ply, analyst.value) : analysis.clear();
+  board.show(view.scenes[ply], { arrow: answer?.candidates[0]?.move, isRepeated: view.repeated.includes(ply), slides });
+  list.mark(ply);
+  for (const step of backward) enable(step, ply > 0);
+  for (const step of forward) enable(step, ply < end);
 }
 
-/** One question at a time, so that holding a key down does not queue one for every ply. */
-async function analyse() {
-  if (isAsking) return;
-  isAsking = true;
-  const asked = question();
-  const played = game.scenes.slice(1, ply + 1).map((scene) => scene.move.id);
-  const request = { game: game.game, rules: game.rules, fen: game.fen, moves: played, player: analyst.value };
-  const opinion = await post("/api/ask", request).catch((failure) => ({ error: failure.message }));
-  opinions.set(asked, opinion);
-  isAsking = false;
-  show();
-  if (opinion.error) opinions.delete(asked);
-}
-
-function show(slides = false) {
-  const opinion = opinions.get(question());
-  const isRepeated = game.repeated.includes(ply);
-  board.show(game.scenes[ply], { arrow: opinion?.candidates?.[0]?.move, isRepeated, slides });
-  moves.mark(ply);
-  byId("first").disabled = byId("back").disabled = ply === 0;
-  byId("last").disabled = byId("forward").disabled = ply === end;
-  if (analyst?.value && ply < end && !opinion) analyse();
-  else if (analyst) byId("analysis").replaceChildren(...describe(opinion));
-}
-
-function go(wanted) {
+function goTo(wanted) {
   const before = ply;
   ply = Math.max(0, Math.min(end, wanted));
-  show(ply === before + 1);
+  render(ply === before + 1);
   history.replaceState(null, "", `#${ply}`);
 }
 
 function flip() {
   board.isFlipped = !board.isFlipped;
-  show();
+  render();
 }
 
-const actions = { first: () => go(0), back: () => go(ply - 1), forward: () => go(ply + 1), last: () => go(end), flip };
-const keys = { Home: "first", ArrowLeft: "back", ArrowRight: "forward", End: "last", f: "flip", F: "flip" };
-for (const [id, action] of Object.entries(actions)) byId(id).addEventListener("click", action);
+const card = (...children) => html("section", { class: "card" }, ...children);
+const controls = html("div", { class: "controls" }, ...backward, ...forward, button({ id: "flip", title: "F" }, text.flip, flip));
+const cards = [card(html("p", { id: "conclusion", class: "status" }, conclusion(view) ?? ""), controls), list.element];
+if (analysts.length) cards.push(card(html("header", {}, html("h2", {}, text.analysis), analyst), analysis.element));
+const beside = html("div", { class: "stack" }, ...cards);
+main.querySelector(".title").after(html("div", { id: "game", class: `game ${view.game}`, lang: language }, board.element, beside));
+board.seat(players);
+list.fill(view);
+
 addEventListener("keydown", (event) => {
-  if (!keys[event.key] || event.altKey || event.ctrlKey || event.metaKey) return;
-  event.preventDefault();
-  actions[keys[event.key]]();
+  if (["f", "F"].includes(event.key) && !event.altKey && !event.ctrlKey && !event.metaKey) flip();
 });
-analyst?.addEventListener("change", () => show());
-go(parseInt(location.hash.slice(1)) || 0);
+const goToAddress = () => goTo(parseInt(location.hash.slice(1)) || 0);
+addEventListener("hashchange", goToAddress);
+goToAddress();

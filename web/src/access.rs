@@ -3,18 +3,17 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    Form,
-    extract::{FromRequest, Request, State},
+    body::Bytes,
+    extract::{FromRequest, Request, State, rejection::BytesRejection},
     http::{HeaderValue, Method, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Redirect, Response},
 };
-use serde::Deserialize;
 use url::form_urlencoded;
 
-use crate::{layout, numbers::now};
+use crate::{layout, numbers::now, widgets::address};
 
-const SIGN_IN: &str = "/sign-in";
+pub const SIGN_OUT: &str = "/sign-out";
 const SESSION: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; \
@@ -32,19 +31,15 @@ const USUAL_HEADERS: [(&str, &str); 5] = [
     ("cross-origin-resource-policy", "same-origin"),
 ];
 
-/// BLAKE3's hashes compare in constant time.
 pub struct Access {
+    /// It is kept as a hash because BLAKE3's hashes compare in constant time.
     token: blake3::Hash,
     cookie_key: [u8; 32],
     secure: bool,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct SignIn {
-    token: String,
-    next: String,
-}
+/// The names and values in an address's query or in a posted form.
+type Fields = Vec<(String, String)>;
 
 fn text_of(request: &Request, name: &str) -> Option<String> {
     Some(request.headers().get(name)?.to_str().ok()?.to_owned())
@@ -71,30 +66,39 @@ fn is_from_own_page(request: &Request) -> bool {
     origin.split_once("://").is_some_and(|(_, origin)| origin == authority(request))
 }
 
-/// The address's token, and the address without it.
-fn split_token(request: &Request) -> (Option<String>, String) {
-    let (mut token, mut rest) = (None, form_urlencoded::Serializer::new(String::new()));
-    for (name, value) in form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()) {
-        if name == "token" {
-            token = Some(value.into_owned());
-        } else {
-            rest.append_pair(&name, &value);
-        }
+fn only_reads(request: &Request) -> bool {
+    matches!(*request.method(), Method::GET | Method::HEAD)
+}
+
+/// The query of a request that reads, or the form of one that posts. The request is returned whole.
+async fn read_fields(request: Request) -> Result<(Fields, Request), BytesRejection> {
+    let parse = |text: &[u8]| form_urlencoded::parse(text).into_owned().collect();
+    if only_reads(&request) {
+        return Ok((parse(request.uri().query().unwrap_or_default().as_bytes()), request));
     }
-    let (path, rest) = (request.uri().path(), rest.finish());
-    (token, if rest.is_empty() { path.to_owned() } else { format!("{path}?{rest}") })
+    let kind = text_of(&request, "content-type").unwrap_or_default();
+    if !kind.starts_with("application/x-www-form-urlencoded") {
+        return Ok((Fields::new(), request));
+    }
+    let (head, body) = request.into_parts();
+    let form = Bytes::from_request(Request::new(body), &()).await?;
+    Ok((parse(&form), Request::from_parts(head, form.into())))
+}
+
+fn take_field(fields: &mut Fields, name: &str) -> Option<String> {
+    fields.extract_if(.., |(found, _)| found == name).last().map(|(_, value)| value)
 }
 
 /// Browsers read `//host` and `/\host` as other sites, and drop tabs and newlines first.
 fn on_this_site(address: &str) -> &str {
-    let is_path = address.starts_with('/') && !address.starts_with("//") && !address.starts_with(SIGN_IN);
+    let is_path = address.starts_with('/') && !address.starts_with("//");
     let is_plain = address.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
     if is_path && is_plain { address } else { "/" }
 }
 
 fn ask_for_token(next: &str, was_wrong: bool) -> Response {
     let headers = [(header::CONTENT_SECURITY_POLICY, SIGN_IN_POLICY), (header::WWW_AUTHENTICATE, "Bearer")];
-    (StatusCode::UNAUTHORIZED, headers, layout::sign_in(SIGN_IN, next, was_wrong)).into_response()
+    (StatusCode::UNAUTHORIZED, headers, layout::sign_in(next, was_wrong)).into_response()
 }
 
 impl Access {
@@ -135,37 +139,55 @@ impl Access {
         given.strip_prefix("Bearer ").is_some_and(|token| self.is_token(token))
     }
 
-    fn sign_in(&self, cookie_name: &str, SignIn { token, next }: SignIn) -> Response {
-        if !self.is_token(&token) {
-            return ask_for_token(&next, true);
+    /// Sets the session's cookie and goes on to `next`.
+    fn redirect_with_cookie(&self, request: &Request, value: &str, life: Duration, next: &str) -> Response {
+        // A proxy may have taken the TLS off. A caller that lies about this only makes its own cookie stricter.
+        let is_secure = self.secure
+            || text_of(request, "x-forwarded-proto").is_some_and(|scheme| scheme.starts_with("https"))
+            || text_of(request, "origin").is_some_and(|origin| origin.starts_with("https:"));
+        let secure = if is_secure { "; Secure" } else { "" };
+        let name = cookie_name(request);
+        let cookie =
+            format!("{name}={value}; Max-Age={}; Path=/; HttpOnly; SameSite=Lax{secure}", life.as_secs());
+        ([(header::SET_COOKIE, cookie)], Redirect::to(on_this_site(next))).into_response()
+    }
+
+    fn sign_in(&self, request: &Request, token: &str, next: &str) -> Response {
+        if !self.is_token(token) {
+            return ask_for_token(next, true);
         }
-        let (expiry, seconds) = ((now() + SESSION).as_secs(), SESSION.as_secs());
-        let (signature, secure) = (self.signature(expiry), if self.secure { "; Secure" } else { "" });
-        let cookie = format!(
-            "{cookie_name}={expiry}.{signature}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Lax{secure}"
-        );
-        ([(header::SET_COOKIE, cookie)], Redirect::to(on_this_site(&next))).into_response()
+        let expiry = (now() + SESSION).as_secs();
+        self.redirect_with_cookie(request, &format!("{expiry}.{}", self.signature(expiry)), SESSION, next)
     }
 
     async fn answer(&self, request: Request, page: Next) -> Response {
         if self.has_bearer(&request) {
             return page.run(request).await;
         }
-        let only_reads = matches!(*request.method(), Method::GET | Method::HEAD);
-        if !only_reads && !is_from_own_page(&request) {
+        if !only_reads(&request) && !is_from_own_page(&request) {
             let refusal =
                 "Only the dashboard's own pages may post here. A program sends the token as a bearer.\n";
             return (StatusCode::FORBIDDEN, refusal).into_response();
         }
-        let (name, (token, next)) = (cookie_name(&request), split_token(&request));
-        if !only_reads && request.uri().path() == SIGN_IN {
-            let form = Form::<SignIn>::from_request(request, &()).await;
-            return self.sign_in(&name, form.map(|form| form.0).unwrap_or_default());
+        if !only_reads(&request) && request.uri().path() == SIGN_OUT {
+            return self.redirect_with_cookie(&request, "", Duration::ZERO, "/");
         }
+        let (mut fields, request) = match read_fields(request).await {
+            Ok(read) => read,
+            Err(rejection) => return rejection.into_response(),
+        };
+        let token = take_field(&mut fields, "token");
+        if token.is_none() && self.has_session(&request) {
+            return page.run(request).await;
+        }
+        // A form that was posted too late comes back as a query, which shows it again and does not act on it.
+        let next = take_field(&mut fields, "next").unwrap_or_else(|| {
+            let fields = Vec::from_iter(fields.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+            address(request.uri().path(), &fields)
+        });
         match token {
-            Some(token) if only_reads => self.sign_in(&name, SignIn { token, next }),
-            _ if self.has_session(&request) => page.run(request).await,
-            _ => ask_for_token(if only_reads { &next } else { "/" }, false),
+            Some(token) => self.sign_in(&request, &token, &next),
+            None => ask_for_token(&next, false),
         }
     }
 }

@@ -7,8 +7,8 @@ use axum::{
 };
 use herd_arena::PlayerSpec;
 use herd_jobs::{Candidate, MAX_PLIES, start_fen, start_from};
-use herd_records::{Format, Record, Transcript, spell};
-use herd_rules::{Board, Game, Move, MoveList, Position, Referee, Rules, Side};
+use herd_records::{Format, Record, Transcript, spell, write_text};
+use herd_rules::{Board, Game, Move, MoveList, Outcome, Position, Referee, Rules, Side};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -43,15 +43,19 @@ pub fn describe_game(record: &Record) -> Result<Value, Failure> {
     if transcript.outcome.is_none() {
         last.legal_moves(&mut legal);
     }
+    let mut pgn = String::new();
+    write_text(record, Format::Pgn, &mut pgn).map_err(Failure::invalid)?;
     Ok(json!({
         "game": game,
         "rules": transcript.rules,
         "fen": start_fen(&record.start).unwrap_or_default(),
-        "colours": Side::BOTH.map(|side| game.colour(side)),
         "notations": Value::from_iter(notations(game).iter().map(|&(name, _)| name)),
         "scenes": Value::from_iter(scenes),
         "repeated": Value::from_iter(transcript.repeated()),
         "conduct": Value::from_iter(transcript.conduct.iter().map(|one| json!([one.ply, one.to_string()]))),
+        "result": transcript.outcome.map(Outcome::name),
+        "ending": transcript.ending.map(|ending| ending.name()),
+        "pgn": pgn,
         "conclusion": transcript.conclusion(),
         "legal": Value::from_iter(legal.iter().map(|&legal| describe_move(last, legal))),
     }))
@@ -65,6 +69,10 @@ pub struct SoFar {
     #[serde(default)]
     fen: String,
     moves: Vec<String>,
+    /// The side that has given up: 0 is the first.
+    resigned: Option<u8>,
+    /// The names for the PGN.
+    players: Option<[String; 2]>,
     /// Who is asked for a move.
     #[serde(default)]
     player: String,
@@ -107,8 +115,12 @@ impl IntoResponse for Refusal {
 
 pub async fn game(Json(so_far): Json<SoFar>) -> Result<Json<Value>, Refusal> {
     let game = so_far.replay()?;
-    let tags = vec![("Rules".into(), so_far.rules.to_string())];
-    let record = Record { tags, start: game.start().clone(), moves: game.moves().into(), outcome: None };
+    let names = Side::BOTH.into_iter().zip(so_far.players.into_iter().flatten());
+    let mut tags = Vec::from_iter(names.map(|(side, name)| (so_far.game.colour(side).into(), name)));
+    tags.push(("Rules".into(), so_far.rules.to_string()));
+    let resignation = so_far.resigned.map(|side| Outcome::win_for(Side::BOTH[usize::from(side == 0)]));
+    let outcome = game.verdict().map(|verdict| verdict.outcome).or(resignation);
+    let record = Record { tags, start: game.start().clone(), moves: game.moves().into(), outcome };
     Ok(Json(describe_game(&record)?))
 }
 

@@ -8,26 +8,38 @@ use axum::{
 
 use crate::Failure;
 
+/// Pairs each path under `assets/` with the file's text.
+macro_rules! files {
+    ($($path:literal),* $(,)?) => { &[$(($path, include_str!(concat!("../assets/", $path)))),*] };
+}
+
 pub const STYLE: &str = include_str!("../assets/style.css");
-/// Put into a page, because browsers differ on a policy's bearing on drawings in other files.
-pub const PIECES: &str = concat!(include_str!("../assets/chess.svg"), include_str!("../assets/xiangqi.svg"));
+/// These are put into the page, because browsers disagree on how a content policy treats drawings in other files.
+pub const PIECES: &str =
+    concat!(include_str!("../assets/game/chess.svg"), include_str!("../assets/game/xiangqi.svg"));
 
-const SERVED: [(&str, &str); 9] = [
-    ("style.css", STYLE),
-    ("board.css", include_str!("../assets/board.css")),
-    ("live.js", include_str!("../assets/live.js")),
-    ("common.js", include_str!("../assets/common.js")),
-    ("layouts.js", include_str!("../assets/layouts.js")),
-    ("board.js", include_str!("../assets/board.js")),
-    ("moves.js", include_str!("../assets/moves.js")),
-    ("replay.js", include_str!("../assets/replay.js")),
-    ("play.js", include_str!("../assets/play.js")),
+/// The board and the play script, which an exported site has too.
+pub const GAME_FILES: &[(&str, &str)] = files![
+    "game/address.js",
+    "game/analysis.js",
+    "game/board.css",
+    "game/board.js",
+    "game/dialog.js",
+    "game/elements.js",
+    "game/layouts.js",
+    "game/moves.js",
+    "game/panel.js",
+    "game/play.js",
+    "game/text.js",
+    "game/words.js",
 ];
+const DASHBOARD_FILES: &[(&str, &str)] =
+    files!["forms.js", "live.js", "play.js", "replay.js", "server.js", "style.css"];
 
-pub async fn serve(Path(name): Path<String>) -> Result<Response, Failure> {
-    let found = SERVED.into_iter().find(|(known, _)| *known == name);
+pub async fn serve(Path(path): Path<String>) -> Result<Response, Failure> {
+    let found = GAME_FILES.iter().chain(DASHBOARD_FILES).find(|(known, _)| *known == path);
     let (_, contents) = found.ok_or_else(|| Failure::NotFound("there is no such file".into()))?;
     let kind =
-        if name.ends_with(".css") { "text/css; charset=utf-8" } else { "text/javascript; charset=utf-8" };
-    Ok(([(header::CONTENT_TYPE, kind)], contents).into_response())
+        if path.ends_with(".css") { "text/css; charset=utf-8" } else { "text/javascript; charset=utf-8" };
+    Ok(([(header::CONTENT_TYPE, kind)], *contents).into_response())
 }

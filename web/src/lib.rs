@@ -22,26 +22,34 @@ use axum::{
 use herd_proto::Client;
 pub use pages::standalone_report;
 
-use crate::{access::Access, dashboard::Dashboard, failure::Failure};
+use crate::{
+    access::Access,
+    dashboard::Dashboard,
+    failure::{Failure, present_rejection},
+};
 
 /// Every path that it serves needs `token`. `secure` says that browsers reach it over TLS.
 pub fn router(client: Client, token: &str, secure: bool) -> Router {
+    let api = Router::new()
+        .route("/api/game", post(api::game))
+        .route("/api/ask", post(api::ask))
+        .layer(middleware::map_response(present_rejection::<api::Refusal>));
     Router::new()
+        .merge(api)
         .route("/", get(pages::cluster))
         .route("/jobs", get(pages::jobs))
         .route("/jobs/{id}", get(pages::job))
-        .route("/jobs/{id}/cancel", post(pages::cancel))
-        .route("/jobs/{id}/resume", post(pages::resume))
+        .route("/jobs/{id}/cancel", get(pages::back_to_job).post(pages::cancel))
+        .route("/jobs/{id}/resume", get(pages::back_to_job).post(pages::resume))
         .route("/jobs/{id}/games.pgn", get(pages::pgn))
         .route("/jobs/{id}/games/{number}", get(pages::replay))
         .route("/launch", get(pages::launch_form).post(pages::launch))
         .route("/models", get(pages::models))
         .route("/models/{name}", get(pages::run))
         .route("/play", get(pages::play))
-        .route("/api/game", post(api::game))
-        .route("/api/ask", post(api::ask))
-        .route("/assets/{name}", get(assets::serve))
+        .route("/assets/{*path}", get(assets::serve))
         .fallback(async || Failure::NotFound("there is no such page".into()))
+        .layer(middleware::map_response(present_rejection::<Failure>))
         .layer(middleware::from_fn_with_state(Arc::new(Access::new(token, secure)), access::guard))
         .with_state(Arc::new(Dashboard::new(client)))
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-/// Since 1970.
+/// The time since 1970.
 pub fn now() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
@@ -15,7 +15,7 @@ pub fn count(number: u64) -> String {
     }
 }
 
-/// Up to `digits` significant ones: `1.25M`, `40k`, `0.003`.
+/// A number with up to `digits` significant digits: `1.25M`, `40k`, `0.003`.
 pub fn compact(number: f64, digits: usize) -> String {
     let units = [(1e9, "G"), (1e6, "M"), (1e3, "k")];
     let (unit, suffix) = units.into_iter().find(|&(unit, _)| number.abs() >= unit).unwrap_or((1.0, ""));
@@ -68,6 +68,13 @@ impl From<&herd_jobs::Standing> for Elo {
 }
 
 impl Elo {
+    /// The same result from the opponent's side.
+    pub fn reversed(self) -> Elo {
+        // Subtracting from zero never gives -0.
+        let negated = |elo: Option<f64>| elo.map(|elo| 0.0 - elo);
+        Elo { estimate: negated(self.estimate), low: negated(self.high), high: negated(self.low) }
+    }
+
     fn signed(&self, elo: f64) -> String {
         let is_narrow = self.low.zip(self.high).is_some_and(|(low, high)| high - low < 20.0);
         let (scale, decimals) = if is_narrow { (10.0, 1) } else { (1.0, 0) };

@@ -2,13 +2,13 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, PoisonError},
+    sync::{Arc, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use herd_jobs::{JobState, JobStatus, Report};
+use herd_jobs::{JobKind, JobState, JobStatus, Report};
 use herd_proto::{Client, ClientError};
-use herd_stats::Rating;
+use herd_stats::{Hypothesis, Rating};
 use tokio::{
     sync::{Mutex, OwnedMutexGuard},
     time::{Instant, timeout_at},
@@ -28,20 +28,46 @@ struct Kept {
     created_ms: u64,
     bytes: u64,
     report: Arc<Mutex<Report>>,
+    /// A list shows this while the report catches up.
+    last_summary: Option<Summary>,
+}
+
+impl Kept {
+    fn is_of(&self, job: &JobStatus) -> bool {
+        self.id == job.id && self.created_ms == job.created_ms
+    }
 }
 
 #[derive(Clone)]
 pub struct Reports {
     client: Client,
-    /// The most recently used first.
+    /// The most recently used comes first.
     kept: Arc<std::sync::Mutex<VecDeque<Kept>>>,
 }
 
-pub enum Rated {
-    StillReading,
-    Unrated,
-    /// With the games that it rests on.
-    At(Rating, u64),
+/// What a list says of a job, which is what the job's own page says.
+#[derive(Clone, Default)]
+pub struct Summary {
+    /// The games that count: none after one that is still out, or after an SPRT has decided.
+    pub games: u64,
+    pub rating: Option<Rating>,
+    pub decision: Option<Hypothesis>,
+}
+
+impl Summary {
+    pub fn of(report: &Report) -> Summary {
+        Summary {
+            games: if report.has_results() { report.total().games() } else { report.job.games_done() },
+            rating: report.pairs.rating(),
+            decision: report.test.as_ref().and_then(|test| test.verdict()),
+        }
+    }
+}
+
+/// Whether it is known, without reading any outcome, that all of the job's finished games count.
+fn counts_every_game(job: &JobStatus) -> bool {
+    let is_whole = job.state == JobState::Done && job.spec.sprt().is_none();
+    is_whole || job.items_done == 0 || job.spec.kind() == JobKind::Label
 }
 
 /// About what a report can grow to: its digests, its totals by opening and by length, and the rest.
@@ -56,19 +82,29 @@ impl Reports {
         Reports { client, kept: Arc::default() }
     }
 
+    fn kept(&self) -> MutexGuard<'_, VecDeque<Kept>> {
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn find_or_start(&self, job: &JobStatus) -> Arc<Mutex<Report>> {
-        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
-        let place = kept.iter().position(|kept| kept.id == job.id && kept.created_ms == job.created_ms);
+        let mut kept = self.kept();
+        let place = kept.iter().position(|kept| kept.is_of(job));
         let wanted = match place.and_then(|place| kept.remove(place)) {
             Some(found) => found,
             None => {
                 let mut report = Report::new(job.clone());
                 report.distinct.limit = Some(GAMES_COMPARED);
-                let (id, bytes) = (job.id.clone(), bytes_of(&report));
-                Kept { id, created_ms: job.created_ms, bytes, report: Arc::new(report.into()) }
+                Kept {
+                    id: job.id.clone(),
+                    created_ms: job.created_ms,
+                    bytes: bytes_of(&report),
+                    report: Arc::new(report.into()),
+                    last_summary: None,
+                }
             }
         };
-        let (report, mut bytes) = (wanted.report.clone(), wanted.bytes);
+        let report = wanted.report.clone();
+        let mut bytes = wanted.bytes;
         kept.retain(|older| {
             bytes += older.bytes;
             bytes <= BUDGET_BYTES
@@ -86,25 +122,40 @@ impl Reports {
         Ok(report)
     }
 
-    /// One for each job. A job that has just been deleted is unrated.
-    pub async fn ratings(&self, jobs: &[&JobStatus]) -> Vec<Rated> {
-        let rate = |&job: &&JobStatus| {
-            let (reports, job) = (self.clone(), job.clone());
-            tokio::spawn(async move {
-                (job.spec.is_paired() && job.items_done > 0).then_some(())?;
-                let report = reports.current(job).await.ok()?;
-                Some(Rated::At(report.pairs.rating()?, report.total().games()))
-            })
+    pub async fn games_counted(&self, job: &JobStatus) -> Result<u64, ClientError> {
+        Ok(if counts_every_game(job) { job.games_done() } else { self.summary(job).await?.games })
+    }
+
+    async fn summary(&self, job: &JobStatus) -> Result<Summary, ClientError> {
+        let has_rating = job.spec.is_paired() && job.items_done > 0;
+        if counts_every_game(job) && !has_rating {
+            return Ok(Summary { games: job.games_done(), ..Summary::default() });
+        }
+        let summary = Summary::of(&*self.current(job.clone()).await?);
+        if let Some(kept) = self.kept().iter_mut().find(|kept| kept.is_of(job)) {
+            kept.last_summary = Some(summary.clone());
+        }
+        Ok(summary)
+    }
+
+    /// A summary for each job, or `None` while its first reading is under way.
+    pub async fn summaries(&self, jobs: &[&JobStatus]) -> Vec<Option<Summary>> {
+        let start = |&job: &&JobStatus| {
+            let reports = self.clone();
+            let job = job.clone();
+            tokio::spawn(async move { reports.summary(&job).await })
         };
-        let (tasks, deadline) = (jobs.iter().map(rate).collect::<Vec<_>>(), Instant::now() + PATIENCE);
-        let mut ratings = Vec::new();
-        for task in tasks {
-            ratings.push(match timeout_at(deadline, task).await {
-                Ok(Ok(Some(rated))) => rated,
-                Ok(_) => Rated::Unrated,
-                Err(_) => Rated::StillReading,
+        let tasks = Vec::from_iter(jobs.iter().map(start));
+        let deadline = Instant::now() + PATIENCE;
+        let mut summaries = Vec::new();
+        for (task, job) in tasks.into_iter().zip(jobs) {
+            summaries.push(match timeout_at(deadline, task).await {
+                Ok(Ok(Ok(summary))) => Some(summary),
+                _ => {
+                    self.kept().iter().find(|kept| kept.is_of(job)).and_then(|kept| kept.last_summary.clone())
+                }
             });
         }
-        ratings
+        summaries
     }
 }

@@ -8,7 +8,7 @@ use crate::numbers::{Elo, capitalised, count};
 
 pub const ROWS_A_PAGE: usize = 25;
 
-/// Leaves out the fields that are empty.
+/// A path with a query, which leaves out the fields that are empty.
 pub fn address(path: &str, fields: &[(&str, &str)]) -> String {
     let given = fields.iter().filter(|(_, value)| !value.is_empty());
     let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
@@ -30,14 +30,19 @@ pub fn pill(kind: &str, text: &str) -> Markup {
 
 /// A message that was written for a terminal, where commands stand between backticks.
 pub fn message(text: &str) -> Markup {
+    // Any other first word may be a name, whose case matters.
+    let starts_plainly =
+        ["an ", "games ", "job ", "no ", "the ", "there "].iter().any(|word| text.starts_with(word));
+    let text = if starts_plainly { capitalised(text) } else { text.to_owned() };
     html! {
-        @for (place, part) in capitalised(text).split('`').enumerate() {
+        @for (place, part) in text.split('`').enumerate() {
             @if place % 2 == 1 { code { (part) } } @else { (part) }
         }
     }
 }
 
-pub fn nothing(contents: Markup) -> Markup {
+/// What stands in the place of an empty list or chart.
+pub fn placeholder(contents: Markup) -> Markup {
     html! { p.empty { (contents) } }
 }
 
@@ -91,7 +96,7 @@ pub fn tally_bar(tally: Tally) -> Markup {
 
 /// One page of a list whose newest rows come first.
 pub struct Paging {
-    /// From 1.
+    /// Pages count from 1.
     page: usize,
     pages: usize,
 }

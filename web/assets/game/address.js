@@ -1,5 +1,8 @@
 // A game in the part of the address after `#`, which is all that a reload, a bookmark or a link needs.
 
+/** Saved bookmarks give a level by its place in this list. */
+const NUMBERED_LEVELS = ["beginner", "casual", "normal", "hard", "expert"];
+
 const readSide = (value) => (["0", "1"].includes(value) ? Number(value) : null);
 
 /** A setting that the address lacks is null. */
@@ -7,7 +10,7 @@ export function readAddress() {
   const fields = new URLSearchParams(location.hash.slice(1));
   return {
     opponent: fields.get("opponent"),
-    level: fields.get("level"),
+    level: NUMBERED_LEVELS[parseInt(fields.get("level"))] ?? fields.get("level"),
     side: readSide(fields.get("side")),
     fen: fields.get("fen") ?? "",
     moves: fields.get("moves")?.split(/\s+/).filter(Boolean) ?? [],

@@ -73,10 +73,8 @@ class Play {
     return this.#backend.opponents.find(({ id }) => id === this.#game.opponent) ?? this.#backend.opponents[0];
   }
 
-  /** An address may give the level by its name or by its number. */
   get #level() {
-    const isWanted = ({ id }, number) => [id, String(number)].includes(this.#game.level);
-    return this.#opponent.levels.find(isWanted) ?? usualLevel(this.#opponent);
+    return this.#opponent.levels.find(({ id }) => id === this.#game.level) ?? usualLevel(this.#opponent);
   }
 
   /** Unless the address says otherwise, the player has the first move. */

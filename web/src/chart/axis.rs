@@ -23,7 +23,8 @@ pub struct Axis {
 }
 
 impl Scale {
-    fn straighten(self, value: f64) -> f64 {
+    /// The value on an axis whose equal steps are equally far apart.
+    fn to_linear(self, value: f64) -> f64 {
         if self == Scale::Logarithmic { value.max(1.0).log2() } else { value }
     }
 
@@ -38,11 +39,11 @@ impl Scale {
 }
 
 impl Axis {
-    /// Just long enough for `values`, which are finite and not none.
+    /// An axis that is just long enough for `values`. There must be some, and all of them finite.
     pub fn around(scale: Scale, values: impl Iterator<Item = f64>) -> Axis {
         let widen = |(low, high): (f64, f64), value: f64| (low.min(value), high.max(value));
         let (mut low, mut high) =
-            values.map(|value| scale.straighten(value)).fold((f64::MAX, f64::MIN), widen);
+            values.map(|value| scale.to_linear(value)).fold((f64::MAX, f64::MIN), widen);
         let is_whole = matches!(scale, Scale::Count | Scale::Logarithmic);
         if high - low <= high.abs() * 1e-6 {
             let margin = if high == 0.0 { 1.0 } else { (high.abs() / 10.0).max(u8::from(is_whole).into()) };
@@ -59,23 +60,23 @@ impl Axis {
         Axis { scale, low, high, step }
     }
 
-    /// Lengthened to start and end on a label.
+    /// Lengthens it to start and end on a label.
     pub fn rounded(self) -> Axis {
         let (low, high) = ((self.low / self.step).floor(), (self.high / self.step).ceil());
         Axis { low: low * self.step, high: high * self.step, ..self }
     }
 
-    /// From 0 to 100.
+    /// How far along the axis the value lies, from 0 to 100.
     pub fn place(&self, value: f64) -> f64 {
-        (100.0 * (self.scale.straighten(value) - self.low) / (self.high - self.low)).clamp(0.0, 100.0)
+        (100.0 * (self.scale.to_linear(value) - self.low) / (self.high - self.low)).clamp(0.0, 100.0)
     }
 
-    /// Each one's place and label.
+    /// The place and the label of each tick.
     pub fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
         let (first, last) = ((self.low / self.step - 1e-6).ceil(), (self.high / self.step + 1e-6).floor());
         (first as i64..=last as i64).take(12).map(|tick| {
-            let straight = tick as f64 * self.step;
-            let value = if self.scale == Scale::Logarithmic { straight.exp2() } else { straight };
+            let linear = tick as f64 * self.step;
+            let value = if self.scale == Scale::Logarithmic { linear.exp2() } else { linear };
             (self.place(value), self.scale.label(value))
         })
     }

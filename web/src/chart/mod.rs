@@ -10,8 +10,8 @@ use maud::{Markup, Render, html};
 
 use crate::numbers::Elo;
 
-/// As many as the style sheet has colours for.
-pub const MOST_SERIES: usize = 8;
+/// The style sheet has this many colours, so a chart with more series is drawn as several figures.
+const MOST_SERIES: usize = 8;
 /// A longer series is a bare line.
 const MOST_DOTS: usize = 40;
 
@@ -20,8 +20,14 @@ pub struct Point {
     x: f64,
     y: f64,
     interval: Option<(f64, f64)>,
-    /// Whether `y` is only a bound, which is drawn hollow.
-    is_bound: bool,
+    bound: Option<Bound>,
+}
+
+/// Says that a point's `y` is no estimate: the true value lies somewhere beyond it.
+#[derive(Clone, Copy)]
+enum Bound {
+    AtLeast,
+    AtMost,
 }
 
 impl Point {
@@ -31,13 +37,18 @@ impl Point {
 
     pub fn rated(x: f64, elo: Elo) -> Option<Point> {
         let point = Point::at(x, elo.estimate.or(elo.low).or(elo.high)?)?;
-        Some(Point { interval: elo.low.zip(elo.high), is_bound: elo.estimate.is_none(), ..point })
+        let bound = if elo.low.is_some() { Bound::AtLeast } else { Bound::AtMost };
+        Some(Point {
+            interval: elo.low.zip(elo.high),
+            bound: elo.estimate.is_none().then_some(bound),
+            ..point
+        })
     }
 }
 
 pub struct Series {
     pub name: String,
-    /// From left to right.
+    /// They run from left to right.
     pub points: Vec<Point>,
 }
 
@@ -72,7 +83,7 @@ impl Frame {
         percent(100.0 - self.y.place(y))
     }
 
-    /// In whole ten-thousandths, which print several times faster than fractions.
+    /// The corners are written in whole ten-thousandths, which print several times faster than fractions.
     fn outline(&self, corners: impl Iterator<Item = (f64, f64)>) -> String {
         let mut text = String::new();
         for (x, y) in corners {
@@ -96,13 +107,16 @@ impl Frame {
     }
 
     fn curve(&self, points: &[Point]) -> Markup {
-        let bounds = || points.iter().filter_map(|point| Some((point.x, point.interval?)));
-        let band =
-            bounds().map(|(x, (low, _))| (x, low)).chain(bounds().rev().map(|(x, (_, high))| (x, high)));
+        let intervals = || points.iter().filter_map(|point| Some((point.x, point.interval?)));
+        let band = intervals()
+            .map(|(x, (low, _))| (x, low))
+            .chain(intervals().rev().map(|(x, (_, high))| (x, high)));
+        // A line through a bound would show a rise or a fall that nothing has measured.
+        let estimates = points.iter().filter(|point| point.bound.is_none());
         html! {
             svg viewBox="0 0 10000 10000" preserveAspectRatio="none" overflow="visible" {
                 @if points.len() > MOST_DOTS { polygon points=(self.outline(band)) {} }
-                polyline points=(self.outline(points.iter().map(|point| (point.x, point.y)))) {}
+                polyline points=(self.outline(estimates.map(|point| (point.x, point.y)))) {}
             }
         }
     }
@@ -129,39 +143,51 @@ impl Chart {
         }
     }
 
-    fn dot(&self, frame: &Frame, name: &str, point: &Point) -> Markup {
-        let (left, height) = (frame.left(point.x), |y| self.y_scale.label(y));
+    /// A dot with its interval, or for a bound an arrow that points to where the value lies.
+    fn marker(&self, frame: &Frame, name: &str, point: &Point) -> Markup {
+        let left = frame.left(point.x);
+        let height = |y| self.y_scale.label(y);
+        let place = format!("{name}, {} {}", self.x_name, point.x);
+        if let Some(bound) = point.bound {
+            let (words, arrow) = match bound {
+                Bound::AtLeast => ("at least", "M-5 0h10M0 0v-14m-4 5 4-5 4 5"),
+                Bound::AtMost => ("at most", "M-5 0h10M0 0v14m-4-5 4 5 4-5"),
+            };
+            return html! {
+                svg x=(left) y=(frame.top(point.y)) overflow="visible" {
+                    path.bound d=(arrow) { title { (place) ": " (words) " " (height(point.y)) } }
+                }
+            };
+        }
         html! {
             @if let Some((low, high)) = point.interval {
                 line.whisker x1=(left) x2=(left) y1=(frame.top(low)) y2=(frame.top(high)) {}
             }
-            circle.bound[point.is_bound] cx=(left) cy=(frame.top(point.y)) r="3.5" {
+            circle cx=(left) cy=(frame.top(point.y)) r="3.5" {
                 title {
-                    (name) ", " (self.x_name) " " (point.x) ": " (height(point.y))
+                    (place) ": " (height(point.y))
                     @if let Some((low, high)) = point.interval { " (" (height(low)) " to " (height(high)) ")" }
                 }
             }
         }
     }
 
-    fn legend(&self) -> Markup {
+    fn legend(&self, series: &[Series]) -> Markup {
+        let has_bound = series.iter().flat_map(|series| &series.points).any(|point| point.bound.is_some());
         html! {
             figcaption {
-                @if self.series.len() > 1 || self.points().any(|point| point.is_bound || point.interval.is_some()) {
-                    @for (colour, series) in self.series.iter().enumerate() {
+                @if self.series.len() > 1 || has_bound || self.points().any(|point| point.interval.is_some()) {
+                    @for (colour, series) in series.iter().enumerate() {
                         span class={ "key colour-" (colour) } { (series.name) }
                     }
                 }
                 @if !self.marks.is_empty() { span.key.mark { (self.mark_name) } }
-                @if self.points().any(|point| point.is_bound) { span.key.bound { "only a bound: all won or all lost" } }
+                @if has_bound { span { "An arrow is a bound: every game was won, or every game lost." } }
             }
         }
     }
-}
 
-impl Render for Chart {
-    fn render(&self) -> Markup {
-        let frame = self.frame();
+    fn figure(&self, frame: &Frame, series: &[Series]) -> Markup {
         html! {
             figure.chart {
                 svg role="img" aria-label={ "A chart by " (self.x_name) } {
@@ -176,15 +202,42 @@ impl Render for Chart {
                             path d="M-4-12h8L0-4z" { title { (self.mark_name) ", " (self.x_name) " " (x) } }
                         }
                     }
-                    @for (colour, Series { name, points }) in self.series.iter().enumerate() {
+                    @for (colour, Series { name, points }) in series.iter().enumerate() {
                         g class={ "series colour-" (colour) } {
                             (frame.curve(points))
-                            @if points.len() <= MOST_DOTS { @for point in points { (self.dot(&frame, name, point)) } }
+                            @for point in points.iter().filter(|point| points.len() <= MOST_DOTS || point.bound.is_some()) {
+                                (self.marker(frame, name, point))
+                            }
                         }
                     }
                 }
-                (self.legend())
+                (self.legend(series))
             }
         }
+    }
+}
+
+impl Render for Chart {
+    fn render(&self) -> Markup {
+        let frame = self.frame();
+        html! { @for series in self.series.chunks(MOST_SERIES) { (self.figure(&frame, series)) } }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sweep_after_an_estimate_does_not_bend_the_line_down() {
+        let estimate = Elo { estimate: Some(605.0), low: Some(500.0), high: Some(700.0) };
+        let sweep = Elo { estimate: None, low: Some(166.0), high: None };
+        let points = Point::rated(1.0, estimate).into_iter().chain(Point::rated(2.0, sweep)).collect();
+        let chart =
+            Chart { x_name: "step", series: vec![Series { name: "m".into(), points }], ..Chart::default() };
+        let drawn = chart.render().into_string();
+        let corners = drawn.split_once("<polyline points=\"").unwrap().1.split_once('"').unwrap().0;
+        assert_eq!(corners.split_whitespace().count(), 1);
+        assert!(drawn.contains("m, step 2: at least 166"));
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     dashboard::Shared,
     layout::{Html, Page, Section},
     numbers::{compact, count},
-    widgets::{nothing, table, tile},
+    widgets::{placeholder, table, tile},
 };
 
 const JOBS_SHOWN: usize = 10;
@@ -36,7 +36,7 @@ fn workers_card(workers: &[Worker]) -> Markup {
         section #workers .card data-live {
             h2 { "Workers" }
             @if workers.is_empty() {
-                (nothing(html! { "No worker is connected. Start one with " code { "herd worker --cluster URL" } "." }))
+                (placeholder(html! { "No worker is connected. Start one with " code { "herd worker --cluster URL" } "." }))
             } @else {
                 (table(&["Worker", "Models", "~Engines", ">Games/s"], workers.iter().take(WORKERS_SHOWN).map(worker_row)))
             }

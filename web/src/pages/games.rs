@@ -2,14 +2,14 @@
 
 use axum::{
     body::Body,
-    extract::{Path, State},
+    extract::{Path, Query, State},
     http::header,
     response::{IntoResponse, Response},
 };
-use herd_jobs::{GameOutcome, JobKind, Report};
+use herd_jobs::{JobKind, Report};
 use herd_proto::{Client, ClientError, Feed, Games};
 use herd_records::{Format, write_text};
-use herd_rules::{Ending, Game, Side};
+use herd_rules::{Ending, Game, Side, Verdict};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -17,10 +17,10 @@ use crate::{
     Failure,
     dashboard::Shared,
     numbers::count,
-    widgets::{ROWS_A_PAGE, address, nothing, options, pill, table},
+    widgets::{ROWS_A_PAGE, address, options, pill, placeholder, table},
 };
 
-/// By half points.
+/// The first player's result, by its half points.
 const RESULTS: [&str; 3] = ["lost", "drawn", "won"];
 const DOWNLOAD_CHUNK_BYTES: usize = 64 << 10;
 
@@ -35,31 +35,29 @@ pub struct Filter {
     after: u64,
 }
 
+/// A game as the job's first player saw it.
 struct Listed {
-    /// From 0.
+    /// Games count from 0 here, and from 1 on the page.
     number: u64,
     colour: &'static str,
     result: &'static str,
-    outcome: GameOutcome,
+    ending: Ending,
+    plies: usize,
 }
 
 impl Filter {
     fn admits(&self, game: &Listed) -> bool {
         let fits = |wanted: &str, found: &str| wanted.is_empty() || wanted == found;
-        fits(&self.ending, game.outcome.verdict.ending.name())
+        fits(&self.ending, game.ending.name())
             && fits(&self.result, game.result)
             && fits(&self.colour, game.colour)
     }
 
-    fn address(&self, job: &str, after: &str) -> String {
+    fn address(&self, path: &str, after: &str) -> String {
         let fields =
             [("result", &*self.result), ("colour", &self.colour), ("ending", &self.ending), ("after", after)];
-        address(&format!("/jobs/{job}"), &fields) + "#games"
+        address(path, &fields)
     }
-}
-
-pub fn has_games(report: &Report) -> bool {
-    matches!(report.job.spec.kind(), JobKind::Match | JobKind::SelfPlay)
 }
 
 /// All that a list of games needs from a report, which therefore need not be held while games are read.
@@ -73,7 +71,7 @@ pub struct GameList {
 
 impl GameList {
     pub fn of(report: &Report) -> Option<GameList> {
-        has_games(report).then(|| GameList {
+        matches!(report.job.spec.kind(), JobKind::Match | JobKind::SelfPlay).then(|| GameList {
             id: report.job.id.clone(),
             game: report.job.spec.game,
             is_match: report.is_match(),
@@ -81,21 +79,27 @@ impl GameList {
             counted: report.total().games(),
         })
     }
+
+    fn listed(&self, number: u64, verdict: Verdict, plies: usize) -> Listed {
+        let side = Side::BOTH[(number % self.per_item) as usize];
+        let result = RESULTS[verdict.outcome.half_points(side)];
+        Listed { number, colour: self.game.colour(side), result, ending: verdict.ending, plies }
+    }
 }
 
 /// A page of the games that the report counts, and one more if there is one. Nothing is kept between pages.
 async fn find(client: &Client, list: &GameList, filter: &Filter) -> Result<Vec<Listed>, ClientError> {
-    let (per_item, counted, mut found) = (list.per_item, list.counted, Vec::new());
+    let GameList { per_item, counted, .. } = *list;
+    let mut found = Vec::new();
     let from_item = filter.after / per_item;
     let mut feed = Feed::new(client, &list.id, from_item, false);
-    let (mut number, mut more) = (from_item * per_item, true);
+    let mut number = from_item * per_item;
+    let mut more = true;
     while more && number < counted {
         let Some(progress) = feed.next().await? else { break };
         more = progress.more;
         for outcome in progress.outcomes.into_iter().take((counted - number) as usize) {
-            let side = Side::BOTH[(number % per_item) as usize];
-            let result = RESULTS[outcome.verdict.outcome.half_points(side)];
-            let game = Listed { number, colour: list.game.colour(side), result, outcome };
+            let game = list.listed(number, outcome.verdict, outcome.plies.into());
             if number >= filter.after && filter.admits(&game) {
                 found.push(game);
             }
@@ -126,30 +130,33 @@ fn filter_form(list: &GameList, filter: &Filter) -> Markup {
 }
 
 pub async fn list(client: &Client, list: &GameList, filter: &Filter) -> Result<Markup, ClientError> {
-    let (found, id) = (find(client, list, filter).await?, &list.id);
+    let found = find(client, list, filter).await?;
+    let path = format!("/jobs/{}", list.id);
     let row = |game: &Listed| {
         vec![
-            html! { a.name href={ "/jobs/" (id) "/games/" (game.number + 1) } { "Game\u{a0}" (count(game.number + 1)) } },
+            html! { a.name href={ (path) "/games/" (game.number + 1) } { "Game\u{a0}" (count(game.number + 1)) } },
             html! { (game.colour) },
             pill(game.result, game.result),
-            html! { (game.outcome.verdict.ending) },
-            html! { (game.outcome.plies) },
+            html! { (game.ending) },
+            html! { (game.plies) },
         ]
     };
-    let next = found.get(ROWS_A_PAGE).map(|game| filter.address(id, &game.number.to_string()));
+    let page_after = |games: &str| filter.address(&path, games) + "#games";
+    let next = found.get(ROWS_A_PAGE).map(|game| page_after(&game.number.to_string()));
     Ok(html! {
         section #games .card {
             header { h2 { "Games" } (filter_form(list, filter)) }
             div #game-list data-live {
                 @if found.is_empty() {
-                    (nothing(html! { @if list.counted == 0 { "No games yet." } @else { "No game fits." } }))
+                    (placeholder(html! { @if list.counted == 0 { "No game counts yet." } @else { "No game fits." } }))
                 } @else {
                     (table(&["Game", "~Playing", "Result", "Ending", ">Plies"], found.iter().take(ROWS_A_PAGE).map(row)))
                 }
-                @if filter.after > 0 || next.is_some() {
-                    nav.pager {
-                        @if filter.after > 0 { a.button href=(filter.address(id, "")) { "First" } }
-                        @if let Some(next) = next { a.button href=(next) { "Next" } }
+                nav.pager {
+                    @if filter.after > 0 { a.button href=(page_after("")) { "First" } }
+                    @if let Some(next) = next { a.button href=(next) { "Next" } }
+                    @if !found.is_empty() {
+                        a #download .button href=(filter.address(&format!("{path}/games.pgn"), "")) download { "Download PGN" }
                     }
                 }
             }
@@ -157,23 +164,46 @@ pub async fn list(client: &Client, list: &GameList, filter: &Filter) -> Result<M
     })
 }
 
-async fn next_chunk(mut games: Games) -> Result<Option<(String, Games)>, Failure> {
+struct Download {
+    games: Games,
+    list: GameList,
+    filter: Filter,
+}
+
+async fn next_chunk(mut download: Download) -> Result<Option<(String, Download)>, Failure> {
     let mut text = String::new();
     while text.len() < DOWNLOAD_CHUNK_BYTES {
-        let Some(game) = games.next().await? else { break };
+        let Some(game) = download.games.next().await? else { break };
+        if !download.filter.admits(&download.list.listed(
+            game.number,
+            game.played.verdict,
+            game.played.moves.len(),
+        )) {
+            continue;
+        }
         write_text(&game.record().map_err(Failure::invalid)?, Format::Pgn, &mut text)
             .map_err(Failure::invalid)?;
     }
-    Ok((!text.is_empty()).then_some((text, games)))
+    Ok((!text.is_empty()).then_some((text, download)))
 }
 
 /// A failure halfway breaks the connection, so that the browser does not take a part for the whole.
-pub async fn pgn(State(dashboard): Shared, Path(id): Path<String>) -> Result<Response, Failure> {
+pub async fn pgn(
+    State(dashboard): Shared,
+    Path(id): Path<String>,
+    Query(filter): Query<Filter>,
+) -> Result<Response, Failure> {
     let report = dashboard.report(id).await?;
+    let no_games = || Failure::NotFound(format!("job {} has no games to download", report.job.id));
+    let list = GameList::of(&report).ok_or_else(no_games)?;
     let games = Games::all(&dashboard.client, &report).await?;
     let headers = [
         (header::CONTENT_TYPE, "application/x-chess-pgn; charset=utf-8".to_owned()),
         (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{}.pgn\"", report.job.id)),
     ];
-    Ok((headers, Body::from_stream(futures::stream::try_unfold(games, next_chunk))).into_response())
+    Ok((
+        headers,
+        Body::from_stream(futures::stream::try_unfold(Download { games, list, filter }, next_chunk)),
+    )
+        .into_response())
 }

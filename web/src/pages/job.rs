@@ -1,22 +1,21 @@
 //! One job: its score, its SPRT and its breakdowns.
 
-use axum::{
-    extract::{Path, Query, State},
-    response::Redirect,
-};
-use herd_jobs::{JobAction, JobState, Report, Tally, percent};
+use axum::extract::{Path, Query, State};
+use herd_jobs::{JobState, Report, Tally, percent};
 use maud::{Markup, html};
 
 use super::{
     games::{self, Filter, GameList},
     jobs,
+    sprt::sprt_card,
+    stopping,
 };
 use crate::{
     Failure,
-    chart::{Chart, Point, Scale, Series},
-    dashboard::{Dashboard, Shared},
+    dashboard::Shared,
     layout::{self, Html, Page, Section},
-    numbers::{Elo, capitalised, compact, count, duration},
+    numbers::{Elo, compact, count, duration},
+    reports::Summary,
     widgets::{card, facts, message, table, tally_bar, tile},
 };
 
@@ -34,30 +33,20 @@ fn heading(report: &Report, actions: Markup) -> Markup {
     }
 }
 
-fn actions(report: &Report) -> Markup {
-    let (id, state) = (&report.job.id, report.job.state);
-    html! {
-        @if games::has_games(report) && report.total().games() > 0 {
-            a.button href={ "/jobs/" (id) "/games.pgn" } download { "Download PGN" }
-        }
-        @if state == JobState::Running {
-            form method="post" action={ "/jobs/" (id) "/cancel" } { button #cancel { "Cancel" } }
-        } @else if state != JobState::Done {
-            form method="post" action={ "/jobs/" (id) "/resume" } { button #resume .primary { "Resume" } }
-        }
-    }
-}
-
 fn tiles(report: &Report) -> Markup {
-    let (total, done, seconds) = (report.total(), report.job.games_done(), report.job.seconds);
-    let (asked, speed) = (report.job.spec.games(), if seconds > 0.0 { done as f64 / seconds } else { 0.0 });
+    let Summary { games: counted, rating, .. } = Summary::of(report);
+    let total = report.total();
+    let done = report.job.games_done();
+    let seconds = report.job.seconds;
+    let asked = report.job.spec.games();
+    let speed = if seconds > 0.0 { done as f64 / seconds } else { 0.0 };
     let is_on_its_way = report.job.state == JobState::Running && jobs::has_goal(&report.job);
     let games = html! {
         @if jobs::has_goal(&report.job) { "of " (count(asked)) }
         @if is_on_its_way && speed > 0.0 && report.test.is_none() {
             ", " (duration(asked.saturating_sub(done) as f64 / speed)) " left"
         }
-        @if is_on_its_way { (jobs::progress(&report.job)) }
+        @if is_on_its_way { (jobs::progress(&report.job, counted)) }
     };
     let score = html! {
         (count(total.wins)) " won, " (count(total.draws)) " drawn, " (count(total.losses)) " lost"
@@ -65,29 +54,22 @@ fn tiles(report: &Report) -> Markup {
     };
     html! {
         div.tiles {
-            @if let Some(rating) = report.pairs.rating() {
+            @if let Some(rating) = rating {
                 @let elo = Elo::from(&rating);
                 @let interval = elo.interval().unwrap_or_else(|| "a bound".into());
                 (tile("Elo", elo.headline(), format!("{interval} at 95%{}", report.rating_caveats())))
             }
             @if report.has_results() { (tile("Score", percent(total.score()), score)) }
-            (tile("Games", count(if report.has_results() { total.games() } else { done }), games))
+            (tile("Games", count(counted), games))
             (tile("Speed", compact(speed, 3), format!("games a second, for {}", duration(seconds))))
         }
+        @if done > counted && !report.is_decided() {
+            p.remark {
+                (count(done - counted)) " more games have finished, and count once every earlier game has. "
+                "Counting them now would favour short games."
+            }
+        }
     }
-}
-
-fn sprt(report: &Report) -> Option<Markup> {
-    let (lower, upper) = report.test.as_ref()?.bounds();
-    let points = report.sprt_path().into_iter().filter_map(|(games, llr)| Point::at(games as f64, llr));
-    let chart = Chart {
-        x_name: "games",
-        x_scale: Scale::Count,
-        series: vec![Series { name: "LLR".into(), points: points.collect() }],
-        levels: vec![(lower, format!("H0 at {lower:.2}")), (upper, format!("H1 at {upper:.2}"))],
-        ..Chart::default()
-    };
-    Some(card("SPRT", html! { p.remark { (capitalised(&report.sprt_verdict()?)) } (chart) }))
 }
 
 fn breakdown(title: &str, heading: &str, rows: Vec<(String, Tally)>) -> Markup {
@@ -101,7 +83,8 @@ fn breakdown(title: &str, heading: &str, rows: Vec<(String, Tally)>) -> Markup {
 }
 
 fn pairs(report: &Report) -> Option<Markup> {
-    let (rating, counts) = (report.pairs.rating()?, report.pairs.pentanomial());
+    let rating = report.pairs.rating()?;
+    let counts = report.pairs.pentanomial();
     let row = |(points, pairs): (&str, u64)| {
         let bar = html! { progress value=(pairs) max=[counts.iter().max()] {} };
         vec![html! { (points) }, bar, html! { (count(pairs)) }]
@@ -115,7 +98,8 @@ fn pairs(report: &Report) -> Option<Markup> {
 }
 
 fn conditions(report: &Report) -> Markup {
-    let (games, distinct) = (report.total().games(), &report.distinct);
+    let games = report.total().games();
+    let distinct = &report.distinct;
     let mut lines = vec![("Seed", report.job.spec.seed.to_string())];
     if report.has_results() && games > 0 {
         let first = if distinct.compared() < games { "the first " } else { "" };
@@ -133,7 +117,7 @@ fn results(report: &Report) -> Markup {
     html! {
         div #results .stack data-live {
             (tiles(report))
-            (sprt(report).unwrap_or_default())
+            (sprt_card(report).unwrap_or_default())
             @if report.has_results() && report.total().games() > 0 {
                 div.columns {
                     (breakdown("By colour", "Playing", report.by_colour()))
@@ -152,9 +136,16 @@ pub async fn job(
     Query(filter): Query<Filter>,
 ) -> Result<Html, Failure> {
     let report = dashboard.report(id).await?;
-    let (title, refresh) = (report.title(), (report.job.state == JobState::Running).then_some(1));
-    let above = html! { (heading(&report, actions(&report))) (results(&report)) };
-    let (list, below) = (GameList::of(&report), conditions(&report));
+    let title = report.title();
+    // A job that has stopped may be resumed from elsewhere.
+    let refresh = match report.job.state {
+        JobState::Running => Some(1),
+        JobState::Done => None,
+        _ => Some(2),
+    };
+    let above = html! { (heading(&report, stopping::buttons(&report.job))) (results(&report)) };
+    let list = GameList::of(&report);
+    let below = conditions(&report);
     // A filter may read all of the job's games, and other pages must not wait for that.
     drop(report);
     let games = match list {
@@ -172,18 +163,4 @@ pub async fn job(
 pub fn standalone_report(report: &Report) -> String {
     let contents = html! { (heading(report, html! {})) (results(report)) (conditions(report)) };
     layout::standalone(&report.title(), contents).0
-}
-
-async fn change(dashboard: &Dashboard, id: String, action: JobAction) -> Result<Redirect, Failure> {
-    dashboard.client.change_job(&id, action).await?;
-    dashboard.forget_jobs().await;
-    Ok(Redirect::to(&format!("/jobs/{id}")))
-}
-
-pub async fn cancel(State(dashboard): Shared, Path(id): Path<String>) -> Result<Redirect, Failure> {
-    change(&dashboard, id, JobAction::Cancel).await
-}
-
-pub async fn resume(State(dashboard): Shared, Path(id): Path<String>) -> Result<Redirect, Failure> {
-    change(&dashboard, id, JobAction::Resume).await
 }

@@ -5,13 +5,14 @@ use herd_jobs::{JobKind, JobState, JobStatus};
 use maud::{Markup, html};
 use serde::Deserialize;
 
+use super::sprt::short_verdict;
 use crate::{
     Failure,
     dashboard::{Dashboard, Shared},
     layout::{Html, Page, Section},
     numbers::{ago, capitalised, count},
-    reports::Rated,
-    widgets::{Paging, address, elo, nothing, pill, table},
+    reports::Summary,
+    widgets::{Paging, address, elo, pill, placeholder, table},
 };
 
 pub fn state(job: &JobStatus) -> Markup {
@@ -19,8 +20,8 @@ pub fn state(job: &JobStatus) -> Markup {
     pill(name, name)
 }
 
-pub fn progress(job: &JobStatus) -> Markup {
-    html! { progress value=(job.games_done()) max=(job.spec.games()) {} }
+pub fn progress(job: &JobStatus, games: u64) -> Markup {
+    html! { progress value=(games) max=(job.spec.games()) {} }
 }
 
 /// A rollout job goes on for as long as its trainer does, so what it asked for means nothing.
@@ -28,64 +29,63 @@ pub fn has_goal(job: &JobStatus) -> bool {
     job.spec.kind() != JobKind::Rollout
 }
 
-fn row((job, rated): (&JobStatus, Rated)) -> Vec<Markup> {
-    // Games that came back after an SPRT had decided do not count.
-    let games = match rated {
-        Rated::At(_, counted) if job.state == JobState::Done => counted,
-        _ => job.games_done(),
-    };
+fn row((job, summary): (&JobStatus, Option<Summary>)) -> Vec<Markup> {
+    let games = summary.as_ref().map(|summary| summary.games);
     vec![
         html! {
             a.name href={ "/jobs/" (job.id) } { (job.spec.title()) }
             small { (job.spec.kind().name()) " · " (job.spec.game) " · " (job.id) " · " (ago(job.created_ms)) }
+            @if let Some((sprt, summary)) = job.spec.sprt().zip(summary.as_ref()) {
+                small.verdict { (short_verdict(&sprt, summary.decision)) }
+            }
         },
         html! {
             (state(job))
-            @if job.state == JobState::Running && has_goal(job) { (progress(job)) }
+            @if job.state == JobState::Running && has_goal(job) { (progress(job, games.unwrap_or(0))) }
         },
         html! {
-            (count(games))
+            (games.map_or("…".into(), count))
             @if has_goal(job) && job.state != JobState::Done { small { "of " (count(job.spec.games())) } }
         },
-        match rated {
-            Rated::At(rating, _) => elo((&rating).into()),
-            Rated::StillReading => html! { "…" },
-            Rated::Unrated => html! { "–" },
+        match summary.map(|summary| summary.rating) {
+            Some(Some(rating)) => elo((&rating).into()),
+            Some(None) => html! { "–" },
+            None => html! { "…" },
         },
     ]
 }
 
 pub async fn list(dashboard: &Dashboard, jobs: &[&JobStatus]) -> Markup {
     if jobs.is_empty() {
-        return nothing(html! { "No jobs here. " a href="/launch" { "Launch a match" } "." });
+        return placeholder(html! { "No jobs here. " a href="/launch" { "Launch a match" } "." });
     }
-    let ratings = dashboard.reports.ratings(jobs).await;
-    let rows = jobs.iter().copied().zip(ratings).map(row);
+    let summaries = dashboard.reports.summaries(jobs).await;
+    let rows = jobs.iter().copied().zip(summaries).map(row);
     html! { div.jobs { (table(&["Job", "State", ">Games", ">Elo"], rows)) } }
 }
 
 #[derive(Deserialize)]
-pub struct Choice {
+pub struct JobsQuery {
     #[serde(default)]
     state: String,
     page: Option<usize>,
 }
 
-pub async fn jobs(State(dashboard): Shared, Query(choice): Query<Choice>) -> Result<Html, Failure> {
+pub async fn jobs(State(dashboard): Shared, Query(query): Query<JobsQuery>) -> Result<Html, Failure> {
     let all = dashboard.jobs().await?;
-    let chosen = || all.iter().filter(|job| choice.state.is_empty() || job.state.name() == choice.state);
-    let paging = Paging::new(choice.page, chosen().count());
+    let chosen = || all.iter().filter(|job| query.state.is_empty() || job.state.name() == query.state);
+    let paging = Paging::new(query.page, chosen().count());
     let shown: Vec<&JobStatus> = paging.of(chosen()).collect();
     let list = list(&dashboard, &shown).await;
     Ok(Page::new("Jobs", Section::Jobs).refreshing(Some(1)).render(html! {
         header.title { h1 { "Jobs" } a.button.primary href="/launch" { "New match" } }
         nav.tabs {
             @for name in std::iter::once("").chain(JobState::ALL.map(JobState::name)) {
-                a href=(address("/jobs", &[("state", name)])) aria-current=[(name == choice.state).then_some("true")] {
+                a href=(address("/jobs", &[("state", name)])) aria-current=[(name == query.state).then_some("true")] {
                     @if name.is_empty() { "All" } @else { (capitalised(name)) }
                 }
             }
         }
-        section #jobs .card data-live { (list) (paging.links("/jobs", &[("state", &choice.state)])) }
+        section #jobs .card data-live { (list) (paging.links("/jobs", &[("state", &query.state)])) }
     }))
 }

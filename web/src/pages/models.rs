@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use axum::extract::State;
-use herd_jobs::{Model, ModelInfo, Worker};
+use herd_jobs::{Model, Worker};
+use herd_rules::Game;
 use maud::{Markup, html};
 
 use crate::{
@@ -11,7 +12,7 @@ use crate::{
     dashboard::Shared,
     layout::{Html, Page, Section},
     numbers::{compact, count},
-    widgets::{address, nothing, table},
+    widgets::{address, placeholder, table},
 };
 
 /// `NAME@TAG` for each of its tags, with `best` first.
@@ -21,8 +22,12 @@ pub fn tagged(model: &Model) -> impl Iterator<Item = String> {
     tags.into_iter().map(|tag| format!("{}@{tag}", model.name))
 }
 
-pub fn game_of(model: &Model) -> &str {
-    model.checkpoints.last().map_or("", ModelInfo::game_name)
+/// `NAME@TAG` for each tag of each model that plays the game.
+pub fn tagged_for(models: &[Model], game: Game) -> impl Iterator<Item = String> {
+    models
+        .iter()
+        .filter(move |model| model.checkpoints.last().is_some_and(|latest| latest.plays(game)))
+        .flat_map(tagged)
 }
 
 /// The games of each engine that some worker offers.
@@ -43,7 +48,8 @@ pub fn loss(loss: Option<f64>) -> String {
 }
 
 fn row(model: &Model) -> Option<Vec<Markup>> {
-    let (latest, strongest) = (model.checkpoints.last()?, tagged(model).next()?);
+    let latest = model.checkpoints.last()?;
+    let strongest = tagged(model).next()?;
     Some(vec![
         html! {
             a.name href={ "/models/" (model.name) } { (model.name) }
@@ -59,12 +65,12 @@ fn row(model: &Model) -> Option<Vec<Markup>> {
 
 pub async fn models(State(dashboard): Shared) -> Result<Html, Failure> {
     let models = dashboard.client.models().await?;
-    let headings = ["Model", "~>Checkpoints", ">Latest", "~>Best", "~>Validation loss", ">"];
+    let headings = ["Model", "~>Checkpoints", ">Latest", ">Best", "~>Validation loss", ">"];
     Ok(Page::new("Models", Section::Models).refreshing(Some(5)).render(html! {
         header.title { h1 { "Models" } }
         section #models .card data-live {
             @if models.is_empty() {
-                (nothing(html! { "No models yet. Train one with " code { "herd train games.pgn --name NAME" } "." }))
+                (placeholder(html! { "No models yet. Train one with " code { "herd train games.pgn --name NAME" } "." }))
             } @else {
                 (table(&headings, models.iter().filter_map(row)))
             }

@@ -3,15 +3,12 @@
 use axum::extract::{Query, State};
 use herd_checkpoint::Family;
 use herd_jobs::Model;
-use herd_rules::{Game, Side};
-use maud::{Markup, html};
+use herd_rules::Game;
+use maud::html;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{
-    models::{engines, game_of, tagged},
-    replay::{move_list, table_top},
-};
+use super::models::{engines, tagged_for};
 use crate::{
     Failure,
     dashboard::Shared,
@@ -20,8 +17,8 @@ use crate::{
     widgets::address,
 };
 
-const LEVELS: [&str; 5] = ["Beginner", "Casual", "Normal", "Hard", "Expert"];
-const USUAL_LEVEL: usize = 2;
+/// The script has their names.
+const LEVELS: [&str; 5] = ["beginner", "casual", "normal", "hard", "expert"];
 
 /// What each level adds to a player's spec.
 const MODEL_SETTINGS: [&str; 5] = [",temperature=1.5", ",temperature=0.7", "", ",lookahead=1", ",sims=400"];
@@ -29,7 +26,7 @@ const ENGINE_SETTINGS: [&str; 5] = [",nodes=1", ",nodes=100", ",nodes=1000", ",n
 const ALPHABETA_SETTINGS: [&str; 5] = [":depth=1", ":depth=2", ":depth=3", ":depth=4", ":depth=5"];
 
 #[derive(Deserialize)]
-pub struct Choice {
+pub struct PlayQuery {
     game: Option<Game>,
     /// `NAME@TAG`, which is offered first.
     model: Option<String>,
@@ -43,21 +40,27 @@ fn model_settings(models: &[Model], reference: &str) -> &'static [&'static str] 
     &MODEL_SETTINGS[..levels]
 }
 
-fn opponent(kind: &str, name: &str, settings: &[&str]) -> Markup {
-    let specs: Vec<String> = settings.iter().map(|settings| format!("{kind}{name}{settings}")).collect();
-    html! { option value={ (kind) (name) } data-levels=(json!(specs)) { (name) } }
+/// An opponent as `assets/game/play.js` describes it. Only a model can be asked for its chances.
+fn opponent(kind: &str, name: &str, settings: &[&str]) -> Value {
+    let spec = format!("{kind}{name}");
+    let level = |(id, settings): (&&str, &&str)| json!({ "id": id, "player": format!("{spec}{settings}") });
+    let levels = Value::from_iter(LEVELS.iter().zip(settings).map(level));
+    json!({ "id": spec, "name": name, "analyst": (kind == "model:").then_some(&spec), "levels": levels })
 }
 
-pub async fn play(State(dashboard): Shared, Query(mut choice): Query<Choice>) -> Result<Html, Failure> {
+pub async fn play(State(dashboard): Shared, Query(query): Query<PlayQuery>) -> Result<Html, Failure> {
     let (models, workers) = tokio::try_join!(dashboard.client.models(), dashboard.client.workers())?;
-    let game = choice.game.or_else(|| game_of(models.first()?).parse().ok()).unwrap_or_default();
+    let game = query.game.or_else(|| models.first()?.checkpoints.last()?.game).unwrap_or_default();
     // A comma would begin settings of the link's choosing.
-    choice.model.take_if(|model| model.contains(','));
-    let registered = models.iter().filter(|model| game_of(model) == game.name()).flat_map(tagged);
-    let others = registered.filter(|model| Some(model) != choice.model.as_ref());
-    let names: Vec<String> = choice.model.iter().cloned().chain(others).collect();
+    let linked = query.model.filter(|model| !model.contains(','));
+    let others = tagged_for(&models, game).filter(|name| Some(name) != linked.as_ref());
+    let names = linked.iter().cloned().chain(others);
     let engines = engines(&workers).into_iter().filter(|(_, games)| games.contains(game.name()));
-    Ok(Page::new("Play", Section::Play).with_board("play.js").render(html! {
+    let opponents = (names.map(|name| opponent("model:", &name, model_settings(&models, &name))))
+        .chain([opponent("", "alphabeta", &ALPHABETA_SETTINGS)])
+        .chain(engines.map(|(name, _)| opponent("engine:", name, &ENGINE_SETTINGS)));
+    let data = json!({ "game": game, "opponents": Value::from_iter(opponents) });
+    Ok(Page::new("Play", Section::Play).with_board("play.js", data).render(html! {
         header.title {
             h1 { "Play" }
             nav.tabs {
@@ -68,44 +71,5 @@ pub async fn play(State(dashboard): Shared, Query(mut choice): Query<Choice>) ->
                 }
             }
         }
-        div #game .game.(game) data-game=(game) {
-            (table_top(["", ""]))
-            div.stack {
-                section.card {
-                    p #status .status role="status" {}
-                    div.controls {
-                        button #retry .primary hidden { "Try again" }
-                        button #undo { "Undo" }
-                        button #restart { "New game" }
-                    }
-                }
-                section.card.settings {
-                    label {
-                        "Opponent"
-                        select #opponent {
-                            @for name in &names { (opponent("model:", name, model_settings(&models, name))) }
-                            (opponent("", "alphabeta", &ALPHABETA_SETTINGS))
-                            @for (name, _) in engines { (opponent("engine:", name, &ENGINE_SETTINGS)) }
-                        }
-                    }
-                    div.fields {
-                        label {
-                            "Difficulty"
-                            select #level {
-                                @for (level, name) in LEVELS.iter().enumerate() {
-                                    option value=(level) selected[level == USUAL_LEVEL] { (name) }
-                                }
-                            }
-                        }
-                        label {
-                            "You play"
-                            select #side { @for side in Side::BOTH { option value=(side as usize) { (game.colour(side)) } } }
-                        }
-                    }
-                }
-                (move_list())
-            }
-        }
-        dialog #promotion { form.controls method="dialog" {} }
     }))
 }

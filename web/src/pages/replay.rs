@@ -1,11 +1,13 @@
 //! Stepping through one game of a job.
 
 use axum::extract::{Path, State};
+use herd_jobs::{Model, ModelInfo, StoredGame};
 use herd_proto::Games;
 use herd_rules::Side;
-use maud::{Markup, html};
+use maud::html;
+use serde_json::{Value, json};
 
-use super::models::{game_of, tagged};
+use super::models::tagged_for;
 use crate::{
     Failure, api,
     dashboard::Shared,
@@ -14,83 +16,42 @@ use crate::{
     widgets::{card, facts},
 };
 
-/// Each one's id, name and drawing.
-const STEP_BUTTONS: [(&str, &str, &str); 4] = [
-    ("first", "The start (Home)", "M6 5v14M18 5l-7 7 7 7"),
-    ("back", "Back (left arrow)", "M15 5l-7 7 7 7"),
-    ("forward", "Forward (right arrow)", "M9 5l7 7-7 7"),
-    ("last", "The end (End)", "M18 5v14M6 5l7 7-7 7"),
-];
-
-/// The board between its players' names, which the script puts at the right ends.
-pub fn table_top(names: [&str; 2]) -> Markup {
-    html! {
-        div #table .table-top {
-            p #seat-1 .seat.second { (names[1]) }
-            div #board {}
-            p #seat-0 .seat.first { (names[0]) }
-        }
-    }
-}
-
-pub fn move_list() -> Markup {
-    html! {
-        section.card {
-            header { h2 { "Moves" } select #notation aria-label="Notation" {} }
-            ol #moves .moves {}
-            p #repeated .remark hidden { mark { "Marked moves" } " went twice round to the last position." }
-            div #conduct .remark hidden {}
-        }
-    }
+/// The models that can analyse a game: first the checkpoints that played it, if the registry still has them.
+fn analysts(game: &StoredGame, models: &[Model]) -> Value {
+    let registered = |side: Side| {
+        let hash = game.player(side).1?;
+        let mut checkpoints = models.iter().flat_map(|model| &model.checkpoints);
+        checkpoints.find(|checkpoint| checkpoint.hash == hash).map(ModelInfo::label)
+    };
+    let mut played = Vec::from_iter(Side::BOTH.into_iter().filter_map(registered));
+    played.dedup();
+    let played = played.into_iter().map(|name| json!({ "name": name, "played": true }));
+    played.chain(tagged_for(models, game.job.spec.game).map(|name| json!({ "name": name }))).collect()
 }
 
 pub async fn replay(
     State(dashboard): Shared,
     Path((id, number)): Path<(String, u64)>,
 ) -> Result<Html, Failure> {
-    // The job's outcomes are not needed, and may be millions.
     let (job, models) = tokio::try_join!(dashboard.client.job(&id), dashboard.client.models())?;
-    let game = job.spec.game;
     let missing = || Failure::NotFound(format!("job {id} has no game {number}"));
     let index = number.checked_sub(1).ok_or_else(missing)?;
     let stored = Games::one(&dashboard.client, &job, index).await?.ok_or_else(missing)?;
     let record = stored.record().map_err(Failure::invalid)?;
-    let names = Side::BOTH.map(|side| record.tag(game.colour(side)).unwrap_or_default());
-    let analysts: Vec<String> =
-        models.iter().filter(|model| game_of(model) == game.name()).flat_map(tagged).collect();
-    let (title, described) = (format!("Game {}", count(number)), api::describe_game(&record)?);
-    Ok(Page::new(&title, Section::Jobs).with_board("replay.js").render(html! {
+    // Beyond the games that count there are gaps.
+    let listed = 1..=dashboard.reports.games_counted(&job).await?;
+    let data = json!({
+        "view": api::describe_game(&record)?,
+        "players": Side::BOTH.map(|side| stored.player(side).0),
+        "analysts": analysts(&stored, &models),
+    });
+    let title = format!("Game {}", count(number));
+    Ok(Page::new(&title, Section::Jobs).with_board("replay.js", data).render(html! {
         header.title {
             div { h1 { (title) } p { "of " a href={ "/jobs/" (id) } { (job.spec.title()) } } }
             div.actions {
-                @if number > 1 { a.button href=(number - 1) { "Previous game" } }
-                @if number < job.games_done() { a.button href=(number + 1) { "Next game" } }
-            }
-        }
-        div #game .game.(game) data-game=(described) {
-            (table_top(names))
-            div.stack {
-                section.card {
-                    p #conclusion .status { (described["conclusion"].as_str().unwrap_or_default()) }
-                    div.controls {
-                        @for (id, name, path) in STEP_BUTTONS {
-                            button id=(id) title=(name) aria-label=(name) { svg viewBox="0 0 24 24" { path d=(path) {} } }
-                        }
-                        button #flip title="Turn the board (F)" { "Flip" }
-                    }
-                }
-                (move_list())
-                @if !analysts.is_empty() {
-                    section.card {
-                        header {
-                            h2 { "Analysis" }
-                            select #analyst aria-label="Model" {
-                                option value="" { "Off" }
-                                @for model in &analysts { option value={ "model:" (model) } { (model) } }
-                            }
-                        }
-                        div #analysis .analysis {}
-                    }
+                @for (neighbour, label) in [(number - 1, "Previous game"), (number + 1, "Next game")] {
+                    @if listed.contains(&neighbour) { a.button href=(neighbour) { (label) } }
                 }
             }
         }

@@ -18,7 +18,7 @@ use crate::{
     dashboard::Shared,
     layout::{Html, Page, Section},
     numbers::{capitalised, compact, count, duration},
-    widgets::{Paging, address, card, elo, facts, message, nothing, pill, table, tile},
+    widgets::{Paging, address, card, elo, facts, message, pill, placeholder, table, tile},
 };
 
 /// The curves that share a chart, or come first. Any other gets a chart of its own.
@@ -49,7 +49,8 @@ fn curves(run: &Run) -> Vec<(String, Chart)> {
 
 fn tiles(run: &Run, model: &Model) -> Markup {
     let newest = |name: &str| run.samples.iter().rev().find_map(|sample| sample.values.get(name).copied());
-    let (latest, sample) = (model.checkpoints.last(), run.samples.last());
+    let latest = model.checkpoints.last();
+    let sample = run.samples.last();
     let step = sample.map(|sample| sample.step).max(latest.map(|latest| latest.step)).unwrap_or(0);
     let time = sample.map(|sample| format!("in {}", duration(sample.seconds))).unwrap_or_default();
     let validation_loss = newest("validation_loss").or(latest.and_then(|latest| latest.validation_loss));
@@ -77,6 +78,12 @@ fn verdict(round: &Round) -> Markup {
     }
 }
 
+/// `best` moves, so the figure says which checkpoint that was at the time.
+fn gate_elo(round: &Round) -> Option<Markup> {
+    let best = round.best.as_ref()?;
+    Some(html! { (elo(round.gate.as_ref()?.into())) small { "against step " (count(best.step)) } })
+}
+
 fn checkpoints(run: &Run, model: &Model, page: Option<usize>) -> Markup {
     let rounds: HashMap<u64, &Round> = run.rounds.iter().map(|round| (round.candidate.step, round)).collect();
     let row = |checkpoint: &ModelInfo| {
@@ -89,7 +96,7 @@ fn checkpoints(run: &Run, model: &Model, page: Option<usize>) -> Markup {
             html! { a.button href=(play_address(checkpoint.game_name(), &checkpoint.label())) { "Play" } },
         ];
         if !rounds.is_empty() {
-            let gate = round.and_then(|round| round.gate.as_ref()).map(|gate| elo(gate.into()));
+            let gate = round.and_then(|round| gate_elo(round));
             cells.splice(
                 3..3,
                 [gate.unwrap_or_default(), round.map(|round| verdict(round)).unwrap_or_default()],
@@ -100,7 +107,7 @@ fn checkpoints(run: &Run, model: &Model, page: Option<usize>) -> Markup {
     let headings: &[&str] = if rounds.is_empty() {
         &["Step", "~Hash", ">Validation loss", ">"]
     } else {
-        &["Step", "~Hash", "~>Validation loss", "~>Elo against best", "Gate", ">"]
+        &["Step", "~Hash", "~>Validation loss", ">Elo against best", "Gate", ">"]
     };
     let paging = Paging::new(page, model.checkpoints.len());
     html! {
@@ -115,7 +122,7 @@ async fn provenance(client: &Client, model: &Model, step: Option<u64>) -> Markup
     let Some(info) = asked.or(model.checkpoints.last()) else { return html! {} };
     let contents = match client.config(info).await {
         // The rest of the page does not need the store.
-        Err(cause) => nothing(message(&cause.to_string())),
+        Err(cause) => placeholder(message(&cause.to_string())),
         Ok(config) => {
             let all = Provenance { info: info.clone(), model: model.clone(), config }.facts();
             let lines = |prefix: &str| {
@@ -164,7 +171,7 @@ fn heading(run: &Run, model: &Model) -> Markup {
 }
 
 #[derive(Deserialize)]
-pub struct Choice {
+pub struct RunQuery {
     page: Option<usize>,
     /// Of the checkpoint whose provenance is shown.
     step: Option<u64>,
@@ -173,7 +180,7 @@ pub struct Choice {
 pub async fn run(
     State(dashboard): Shared,
     Path(name): Path<String>,
-    Query(choice): Query<Choice>,
+    Query(query): Query<RunQuery>,
 ) -> Result<Html, Failure> {
     let (mut run, jobs) = tokio::try_join!(dashboard.client.run(&name), dashboard.jobs())?;
     if run.more_rounds {
@@ -181,29 +188,21 @@ pub async fn run(
     }
     let model = std::mem::take(&mut run.model);
     let strength = Strength::of(&dashboard, &model.name, &run, &jobs).await;
-    let (by_checkpoint, ladders) = (strength.by_checkpoint(), strength.ladders());
-    let provenance = provenance(&dashboard.client, &model, choice.step).await;
+    let provenance = provenance(&dashboard.client, &model, query.step).await;
     let is_live = run.training || strength.is_changing || run.has_active_loop();
-    Ok(Page::new(&model.name, Section::Models).refreshing(is_live.then_some(2)).render(html! {
+    // A run that is at rest may be resumed or rated from elsewhere.
+    let refresh = if is_live { 2 } else { 10 };
+    Ok(Page::new(&model.name, Section::Models).refreshing(Some(refresh)).render(html! {
         (heading(&run, &model))
         div #run .stack data-live {
             (tiles(&run, &model))
             div.columns {
-                @if by_checkpoint.is_empty() {
-                    (card("Elo by checkpoint", nothing(html! { "Nothing has rated this model yet." })))
-                } @else {
-                    (card("Elo by checkpoint", html! { (by_checkpoint) }))
-                }
-                @if ladders.is_empty() {
-                    @let hint = html! { "Rate it against an engine with " code { "herd ladder model:" (model.name) " --engine NAME" } "." };
-                    (card("Elo against an engine", nothing(hint)))
-                } @else {
-                    (card("Elo against an engine", html! { (ladders) }))
-                }
+                (strength.checkpoint_card())
+                (strength.ladder_card(&model.name))
                 @for (title, chart) in curves(&run) { (card(&title, html! { (chart) })) }
             }
         }
-        section #checkpoints .card data-live { h2 { "Checkpoints" } (checkpoints(&run, &model, choice.page)) }
+        section #checkpoints .card data-live { h2 { "Checkpoints" } (checkpoints(&run, &model, query.page)) }
         (provenance)
     }))
 }
