@@ -29,7 +29,7 @@ for tool in cargo c++ python3; do
 done
 
 packages=()
-need() { PATH=$PATH:/usr/games command -v "$1" >/dev/null || packages+=("$1"); }
+need() { PATH=$PATH:/usr/games:/usr/sbin command -v "$1" >/dev/null || packages+=("$1"); }
 need redis-server
 [ -n "${LIBTORCH:-}" ] || python3 -m pip --version >/dev/null 2>&1 || packages+=(python3-pip)
 if [ "${1:-}" = test ]; then
@@ -40,6 +40,7 @@ if [ "${1:-}" = test ]; then
   need shellcheck
   need curl
   need openssl
+  need nginx
   need chromium
   command -v chromedriver >/dev/null || packages+=(chromium-driver fonts-wqy-microhei)
   command -v pgrep >/dev/null || packages+=(procps)

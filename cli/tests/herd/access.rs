@@ -58,7 +58,7 @@ async fn only_health_and_metrics_are_open_and_another_protocol_is_refused_by_nam
     );
 }
 
-fn make_certificate(desk: &Desk, name: &str) {
+pub fn make_certificate(desk: &Desk, name: &str) {
     let words = format!(
         "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=herd -keyout {name}.key \
          -out {name}.crt -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"

@@ -103,6 +103,26 @@ pub fn commit_by_hand(farm: &Farm, game: PlayedGame) -> Runtime {
     runtime
 }
 
+/// Commits these pairs of the match `job`, in each of which the first player wins twice by a forfeit.
+pub fn win_by_hand(farm: &Farm, pairs: &[u64]) {
+    Runtime::new().unwrap().block_on(async {
+        let client = Client::new(&farm.address, TOKEN).unwrap();
+        let mut puppet = Puppet::join(&client, "hand").await;
+        let appetites = [("job".to_owned(), pairs.iter().max().unwrap() + 1)].into();
+        let lease = puppet.send(Poll { appetites, ..Poll::default() }).await.lease.unwrap();
+        let forfeit = |moves: &[Move], loser| PlayedGame {
+            moves: pack_moves(moves),
+            verdict: Verdict::loss_for(loser, Ending::IllegalMove).to_byte().into(),
+            ..PlayedGame::default()
+        };
+        let opening = Move::parse(Game::Xiangqi, "h2e2").unwrap();
+        let games = vec![forfeit(&[opening], Side::Second), forfeit(&[], Side::First)];
+        let items =
+            pairs.iter().map(|&index| Item { index, lease: lease.id, games: games.clone() }).collect();
+        rpc!(client, commit, Items { job: "job".into(), items, ..Items::default() }).await.unwrap();
+    });
+}
+
 #[test]
 fn nothing_is_served_without_the_token_and_only_its_own_pages_may_post() {
     let farm = Farm::new(Desk::new());
@@ -163,6 +183,10 @@ fn a_bad_form_or_position_is_refused_with_its_cause() {
         ("/api/game", ask(&"e2e4 ".repeat(10_001), ""), 400, "up to 10000 plies"),
         ("/jobs/none", String::new(), 404, "no job none"),
         ("/models/none", String::new(), 404, "no model named none"),
+        ("/jobs?page=x", String::new(), 400, "Back to the cluster"),
+        ("/jobs/none/games/x", String::new(), 400, "Back to the cluster"),
+        ("/play", "a=1".into(), 405, "Back to the cluster"),
+        ("/api/game", "{}".into(), 422, "{\"error\":"),
         ("/models/%3Cb%3E", String::new(), 400, "&lt;b&gt;"),
     ] {
         let answer = as_bearer(&farm, path, &body);
@@ -206,6 +230,11 @@ fn a_match_page_agrees_with_the_command_line_even_when_its_id_is_used_again() {
         assert_eq!(listed(&farm, ""), numbers(|_| true));
         assert_eq!(listed(&farm, "ending=checkmate"), numbers(|row| row[7] == "checkmate"));
         assert_eq!(listed(&farm, "result=lost&colour=Black"), numbers(|row| row[5..7] == ["red", "0"]));
+        let download = "/jobs/job/games.pgn?result=drawn&colour=Black";
+        assert!(page(&farm, "/jobs/job?result=drawn&colour=Black").contains(&download.replace('&', "&amp;")));
+        desk.write("some.pgn", page(&farm, download));
+        let rounds = desk.games("some.pgn").into_iter().map(|game| game.tag("Round").unwrap().to_owned());
+        assert_eq!(Vec::from_iter(rounds), listed(&farm, "result=drawn&colour=Black"));
         for number in [0, 301, u64::MAX] {
             assert_eq!(as_bearer(&farm, &format!("/jobs/job/games/{number}"), "").status(), 404);
         }

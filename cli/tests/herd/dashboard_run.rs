@@ -59,6 +59,12 @@ async fn a_run_shows_its_curves_its_promotions_and_its_ladders() {
     assert!(card(&shown, "Validation accuracy").contains("step 4: 25%"));
     assert_eq!(card(&shown, "Entropy").matches("<circle").count(), 3);
     assert!(card(&shown, "Checkpoints").contains(">best<"));
+
+    publisher.publish(&untrained(8), Vec::new()).await.unwrap();
+    let shown = eventually("the gate names its opponent", || {
+        Some(page(&farm, "/models/m")).filter(|shown| card(shown, "Checkpoints").contains("against step 7"))
+    });
+    assert!(!card(&shown, "Elo by checkpoint").contains("model:m@7"), "a gate has no curve");
 }
 
 #[tokio::test(flavor = "multi_thread")]
