@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::RwLock};
 
 use herd_arena::{
-    Failure, GameRecord, GameSetup, Labeller, Pace, PlayerSpec, Plies, Seat, Stream,
+    Failure, GameRecord, GameSetup, Labeller, MoveNote, Pace, PlayerSpec, Plies, Seat, Stream,
     engine::{Engines, Line, Table},
     level_opening, stream,
 };
@@ -155,8 +155,10 @@ impl Plan {
             moves: lines.iter().map(|line| line.first).collect(),
             scores: lines.iter().map(|line| line.score).collect(),
         };
+        // Notes that are all blank cannot be counted on the wire.
+        let is_blank = |note: &MoveNote| *note == MoveNote::default();
         let annotations = match self.spec.kind() {
-            JobKind::Match | JobKind::SelfPlay if notes.moves.is_empty() => Annotations::None,
+            JobKind::Match | JobKind::SelfPlay if notes.moves.iter().all(is_blank) => Annotations::None,
             JobKind::Match | JobKind::SelfPlay => Annotations::Notes(notes.moves),
             JobKind::Rollout => {
                 let values: Option<Vec<f32>> = notes.choices.iter().map(|choice| choice.value).collect();
