@@ -90,6 +90,7 @@ const CHINESE_ENDINGS = {
   "insufficient-material": "子力不足以将死",
   "max-plies": "达到步数上限",
   "illegal-move": "对方着法违规",
+  "time-forfeit": "超时",
   "adjudicated-win": "裁定",
   "adjudicated-draw": "裁定",
 };
