@@ -34,7 +34,7 @@ impl Dashboard {
         Dashboard { reports: Reports::new(client.clone()), client, listing: Mutex::default() }
     }
 
-    /// The newest first.
+    /// Lists every job, the newest first.
     pub async fn jobs(&self) -> Result<Arc<[JobStatus]>, ClientError> {
         let mut listing = self.listing.lock().await;
         let started = Instant::now();
@@ -47,7 +47,7 @@ impl Dashboard {
         Ok(jobs)
     }
 
-    /// After a change that its author expects to see.
+    /// Drops the cached list, so that whoever has just changed a job sees the change.
     pub async fn forget_jobs(&self) {
         *self.listing.lock().await = None;
     }

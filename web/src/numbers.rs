@@ -7,7 +7,7 @@ pub fn now() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
-/// `1,234,567`.
+/// A whole number with its thousands marked: `1,234,567`.
 pub fn count(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),

@@ -23,7 +23,7 @@ pub fn tile(label: &str, value: impl Render, remark: impl Render) -> Markup {
     html! { div.tile { span { (label) } strong { (value) } small { (remark) } } }
 }
 
-/// `kind` picks the colour.
+/// A small rounded label, whose colour `kind` picks.
 pub fn pill(kind: &str, text: &str) -> Markup {
     html! { span class={ "pill " (kind) } { (text) } }
 }
