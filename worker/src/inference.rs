@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use herd_arena::LoadedModel;
 use herd_checkpoint::{Checkpoint, Precision};
-use herd_model::{Device, Model, ModelError, probe_error, tolerance};
+use herd_model::{Device, ModelError, load_checked};
 
 use crate::host::{ModelHost, ModelLoader};
 
@@ -34,22 +34,6 @@ impl DeviceHost {
             cache_bytes: cache_bytes.unwrap_or(usual_bytes),
         })
     }
-
-    /// The inner error says that the model computes too inexactly in this precision.
-    fn load_checked(
-        &self,
-        checkpoint: &Checkpoint,
-        precision: Precision,
-    ) -> Result<Result<Model, String>, ModelError> {
-        let model = Model::load(checkpoint, self.device, precision)?;
-        Ok(match probe_error(&model)? {
-            Some(error) if error > tolerance(precision) => Err(format!(
-                "on {} in {precision}, a probability is {error:.3} away from the one stored with the checkpoint",
-                self.description
-            )),
-            _ => Ok(model),
-        })
-    }
 }
 
 impl ModelHost for DeviceHost {
@@ -77,15 +61,7 @@ impl ModelHost for DeviceHost {
 impl ModelLoader for DeviceHost {
     fn load(&self, bundle: &[u8], precision: Option<Precision>) -> Result<Arc<dyn LoadedModel>, String> {
         let checkpoint = Checkpoint::from_bundle(bundle).map_err(|cause| cause.to_string())?;
-        let fastest = self.device.fastest_precision();
-        let load = |precision| self.load_checked(&checkpoint, precision).map_err(|cause| cause.to_string());
-        let model = match load(precision.unwrap_or(fastest))? {
-            Err(cause) if precision.is_none() && fastest != Precision::F32 => {
-                tracing::warn!("{cause}; trying f32");
-                load(Precision::F32)?
-            }
-            loaded => loaded,
-        }?;
+        let model = load_checked(&checkpoint, self.device, precision).map_err(|cause| cause.to_string())?;
         Ok(Arc::new(model))
     }
 }

@@ -21,21 +21,32 @@ pub struct ModelArgs {
     /// auto, cpu or cuda:N.
     #[arg(long, env = "HERD_DEVICE", default_value = "auto", value_parser = OneDevice)]
     device: String,
-    /// f32, bf16 or int8.
-    #[arg(long, default_value = "f32")]
-    precision: Precision,
+    /// f32, bf16 or int8 [default: f32, but for uci the device's fastest].
+    #[arg(long)]
+    precision: Option<Precision>,
 }
 
 impl ModelArgs {
     pub async fn load(&self, common: &Common) -> Result<Model> {
-        self.prepare(&common.fetch_model(&self.model).await?, common)
+        let checkpoint = self.fetch(common).await?;
+        Ok(Model::load(
+            &checkpoint,
+            self.device.parse::<Device>()?,
+            self.precision.unwrap_or(Precision::F32),
+        )?)
     }
 
-    pub fn prepare(&self, checkpoint: &Checkpoint, common: &Common) -> Result<Model> {
+    /// As a worker would load it.
+    pub fn load_for_play(&self, checkpoint: &Checkpoint) -> Result<Model> {
+        Ok(herd_model::load_checked(checkpoint, self.device.parse()?, self.precision)?)
+    }
+
+    pub async fn fetch(&self, common: &Common) -> Result<Checkpoint> {
+        let checkpoint = common.fetch_model(&self.model).await?;
         if let Some(asked) = common.game.filter(|&asked| asked != checkpoint.config().game) {
             bail!(Usage(format!("{} plays {}, not {asked}", self.model, checkpoint.config().game)));
         }
-        Ok(Model::load(checkpoint, self.device.parse::<Device>()?, self.precision)?)
+        Ok(checkpoint)
     }
 }
 

@@ -24,10 +24,10 @@ pub struct UciArgs {
 }
 
 pub async fn uci(args: UciArgs, common: &Common) -> Result<ExitCode> {
-    let checkpoint = common.fetch_model(&args.model.model).await?;
+    let checkpoint = args.model.fetch(common).await?;
     // The hash tells a match runner which weights these are, since a tag moves.
     let name = format!("Herd {} {:.16}", args.model.model, content_hash(&checkpoint.to_bundle()));
-    let model = args.model.prepare(&checkpoint, common)?;
+    let model = args.model.load_for_play(&checkpoint)?;
     drop(checkpoint);
     let rng = stream(args.seed.unwrap_or_else(rand::random), Stream::Game(0));
     // Input has a thread of its own, so that a search can look for `stop` without waiting.

@@ -135,8 +135,7 @@ fn as_a_uci_engine_a_model_plays_the_moves_that_it_plays_as_a_model() {
     );
     desk.write("no-engines.toml", desk.read("no-engines.toml") + &engine);
     let _up = desk.up();
-    for (player, file) in
-        [("engine:self,option.Rank=2", "engine.pgn"), ("model:./llama,rank=2,precision=f32", "model.pgn")]
+    for (player, file) in [("engine:self,option.Rank=2", "engine.pgn"), ("model:./llama,rank=2", "model.pgn")]
     {
         desk.run(&format!(
             "match {player} random --game chess --games 4 --max-plies 60 --seed 1 --pgn {file}"

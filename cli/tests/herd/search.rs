@@ -41,6 +41,10 @@ fn searched_games_are_won_and_do_not_depend_on_the_batch_or_the_cache() {
     let ending = play("model:./m,sims=16,precision=f32 random", "--openings ending.fen");
     assert_eq!(ending["wins"], 8, "{ending}");
 
+    // The model knows nothing, so only the side that counts material has a plan.
+    let counting = play("model:./m,sims=16 model:./m,sims=16,material=0", "");
+    assert!(counting["wins"].as_u64() >= Some(6) && counting["losses"] == 0, "{counting}");
+
     let players = "model:./m,sims=12,temperature=0.5 model:./m,lookahead=1";
     play(players, "--pgn together.pgn");
     play(players, "--pgn alone.pgn --cache-mb 0");

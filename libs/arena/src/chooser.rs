@@ -31,6 +31,8 @@ pub struct Choice {
 pub struct MoveChooser {
     sequence: SequenceId,
     pub resources: Resources,
+    /// From 0 to 1: how much of each value in a tree search is a count of material, and not the model's.
+    pub material_share: f32,
     sampling: Sampling,
     search: Option<Search>,
     /// If not empty, the move is one of these.
@@ -60,6 +62,7 @@ impl MoveChooser {
         Ok(MoveChooser {
             sequence: evaluator.begin(start, Search::depth(search))?,
             resources: Resources::default(),
+            material_share: Search::MATERIAL_SHARE,
             sampling: Sampling::default(),
             search: None,
             only: Vec::new(),
@@ -153,7 +156,8 @@ impl MoveChooser {
         };
         // A copy, because the evaluator holds them and the search must change it.
         let logits = logits.to_vec();
-        let root = Root { game, moves, logits: &logits, value };
+        let material_share = if search == Search::Lookahead { 0.0 } else { self.material_share };
+        let root = Root { game, moves, logits: &logits, value, material_share };
         let searcher = self.searcher.get_or_insert_with(|| Box::new(Searcher::new(self.sequence, game)));
         searcher.start(&root, search, self.sampling, self.resources, evaluator, rng);
         Ok(Stage::Searching)

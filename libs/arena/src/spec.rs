@@ -26,6 +26,8 @@ pub struct ModelSpec {
     pub model: String,
     pub sampling: Sampling,
     pub search: Option<Search>,
+    /// [`Search::MATERIAL_SHARE`] when left out.
+    pub material: Option<f32>,
     /// With no other limit on its search, the model searches for as long as this allows.
     pub time: Option<TimeLimit>,
     /// The fastest that the device has, when left out.
@@ -95,6 +97,7 @@ impl PlayerSpec {
             (PlayerSpec::Model(model), "sims") => {
                 model.search = Some(Search::Simulations(number(key, value, 1..=Search::MOST_SIMULATIONS)?))
             }
+            (PlayerSpec::Model(model), "material") => model.material = Some(number(key, value, 0.0..=1.0)?),
             (PlayerSpec::Model(model), "precision") => {
                 model.precision = Some(value.parse().map_err(refusal)?)
             }
@@ -113,7 +116,7 @@ impl PlayerSpec {
                     PlayerSpec::Random | PlayerSpec::Greedy => "no settings",
                     PlayerSpec::AlphaBeta { .. } => "depth and tc",
                     PlayerSpec::Model(_) => {
-                        "temperature, top-k, rank, lookahead, sims, movetime, tc and precision"
+                        "temperature, top-k, rank, lookahead, sims, material, movetime, tc and precision"
                     }
                     PlayerSpec::Engine(_) => "nodes, depth, movetime, tc and option.NAME",
                 };
@@ -220,6 +223,7 @@ impl fmt::Display for PlayerSpec {
                     Some(Search::Simulations(count)) => write!(f, ",sims={count}")?,
                     Some(Search::Open) | None => {}
                 }
+                setting(f, "material", model.material)?;
                 match model.time {
                     Some(TimeLimit::PerMove(time)) => write!(f, ",movetime={}", time.as_millis())?,
                     Some(TimeLimit::Clock(control)) => write!(f, ",tc={control}")?,

@@ -16,6 +16,7 @@ struct Toy {
     lines: Vec<Option<Seen>>,
     /// Whether it leaves out the logits where it may.
     defers: bool,
+    material_share: f32,
     alive: usize,
     most_alive: usize,
     scored: usize,
@@ -40,6 +41,7 @@ impl Toy {
             value,
             lines: Vec::new(),
             defers: true,
+            material_share: 0.0,
             alive: 0,
             most_alive: 0,
             scored: 0,
@@ -56,6 +58,12 @@ impl Toy {
         SequenceId(self.lines.len() - 1)
     }
 
+    fn chooser(&mut self, game: &Referee, search: Option<Search>) -> MoveChooser {
+        let mut chooser = MoveChooser::new(self, game.start(), search).unwrap();
+        chooser.material_share = self.material_share;
+        chooser
+    }
+
     fn try_solve(
         &mut self,
         sampling: Sampling,
@@ -63,7 +71,7 @@ impl Toy {
         game: &Referee,
         seed: u64,
     ) -> Result<Choice, EvaluatorError> {
-        let mut chooser = MoveChooser::new(self, game.start(), search)?;
+        let mut chooser = self.chooser(game, search);
         chooser.start(self, game, sampling, search);
         let choice = self.finish(&mut chooser, game, seed);
         chooser.end(self);
@@ -89,7 +97,7 @@ impl Toy {
 
     /// The chooser after its search, within this much memory.
     fn searched(&mut self, search: Search, bytes: Option<usize>, game: &Referee) -> MoveChooser {
-        let mut chooser = MoveChooser::new(self, game.start(), Some(search)).unwrap();
+        let mut chooser = self.chooser(game, Some(search));
         chooser.resources.bytes = bytes;
         chooser.start(self, game, Sampling::default(), Some(search));
         self.finish(&mut chooser, game, 0).unwrap();
@@ -98,7 +106,7 @@ impl Toy {
 
     /// How many steps a timed search takes, if each takes a millisecond.
     fn milliseconds(&mut self, budget: TimeBudget, game: &Referee) -> u64 {
-        let mut chooser = MoveChooser::new(self, game.start(), Some(Search::Open)).unwrap();
+        let mut chooser = self.chooser(game, Some(Search::Open));
         chooser.start(self, game, Sampling::default(), Some(Search::Open));
         let is_last = |&elapsed: &u64| {
             self.step().unwrap();
@@ -399,7 +407,7 @@ fn a_search_goes_as_deep_and_as_far_as_its_memory_allows() {
 fn a_search_that_is_given_up_between_steps_frees_its_forks() {
     let game = start_of_xiangqi();
     let mut toy = Toy::new(opinionated, MATERIAL);
-    let mut chooser = MoveChooser::new(&mut toy, game.start(), SIMS).unwrap();
+    let mut chooser = toy.chooser(&game, SIMS);
     chooser.start(&mut toy, &game, Sampling::default(), SIMS);
     for _ in 0..3 {
         toy.step().unwrap();
@@ -415,7 +423,7 @@ fn another_evaluator_can_run_a_share_of_the_simulations() {
     let game = start_of_xiangqi();
     let search = Some(Search::Simulations(3000));
     let [mut main, mut helper] = [(); 2].map(|()| Toy::new(opinionated, MATERIAL));
-    let mut chooser = MoveChooser::new(&mut main, game.start(), search).unwrap();
+    let mut chooser = main.chooser(&game, search);
     chooser.resources.threads = 2;
     chooser.start(&mut main, &game, Sampling::default(), search);
     for _ in 0..60 {
@@ -471,7 +479,7 @@ fn a_fixed_time_is_used_up_and_a_clock_is_spared_when_the_move_is_clear() {
     let only_move = position(Game::Chess, "7k/7p/8/8/8/8/1r5P/K2q4 w - - 0 1", "");
     let free_queen =
         position(Game::Chess, "rnb1kbnr/pppp1ppp/8/4p1q1/4P3/5N2/PPPP1PPP/RNBQKB1R w KQkq - 2 3", "");
-    let mut toy = Toy::new(|board, legal| 3.0 * likes_captures(board, legal), MATERIAL);
+    let mut toy = Toy::new(|_, legal| 6.0 * rank_among(&["f3g5"], legal), MATERIAL);
     assert_eq!(toy.milliseconds(fixed, &free_queen), 100);
     assert!((30..90).contains(&toy.milliseconds(on_the_clock, &free_queen)));
     assert_eq!(toy.milliseconds(on_the_clock, &only_move), 1);
@@ -499,4 +507,18 @@ fn a_clock_never_runs_out_even_if_every_move_takes_its_most() {
             }
         }
     }
+}
+
+#[test]
+fn material_tells_a_free_piece_from_a_defended_one_when_the_model_cannot() {
+    let both = position(Game::Chess, "4k3/8/2p5/3p4/7r/8/8/3QK2R w - - 0 1", "");
+    let mut toy = Toy::new(|_, legal| rank_among(&["h1h4", "d1d5"], legal), LEVEL);
+    let search = Some(Search::Simulations(2));
+    assert_eq!(toy.best(search, &both), "d1d5");
+    toy.material_share = Search::MATERIAL_SHARE;
+    assert_eq!([search, LOOKAHEAD].map(|search| toy.best(search, &both)), ["h1h4", "d1d5"]);
+
+    // With no bound on the captures that are tried, each of these simulations would take minutes.
+    let brawl = position(Game::Chess, "7k/6pp/qQqQqQ2/QqQqQq2/qQqQ4/8/6PP/7K w - - 0 1", "");
+    assert!(brawl.legal_moves().contains(&toy.solve(SIMS, &brawl).chosen));
 }

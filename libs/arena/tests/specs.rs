@@ -79,7 +79,8 @@ fn a_model_has_one_search_at_most() {
     assert_eq!(search("model:m,lookahead=1"), Ok(Some(Search::Lookahead)));
     assert_eq!(search("model:m,lookahead=0"), Ok(None));
     for (settings, cause) in [
-        ("sims=0", "from 1 to 10000"),
+        ("sims=0", "from 1 to 10000000"),
+        ("sims=8,material=1.5", "from 0 to 1"),
         ("lookahead=2", "from 0 to 1"),
         ("sims=8,lookahead=1", "give one of them"),
         ("sims=8,rank=2", "cannot go with sims"),

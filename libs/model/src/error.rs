@@ -16,6 +16,10 @@ pub enum ModelError {
     OutOfMemory,
     #[error("the model's output is not finite: its weights are damaged or have diverged")]
     NotFinite,
+    #[error(
+        "on {device} in {precision}, a probability is {error:.3} away from the one stored with the checkpoint"
+    )]
+    Inexact { device: String, precision: herd_checkpoint::Precision, error: f64 },
     #[error(transparent)]
     Config(#[from] herd_checkpoint::ConfigError),
     #[error(transparent)]

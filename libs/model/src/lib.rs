@@ -34,7 +34,7 @@ pub use cpu::{CrossEntropy, InstructionSet, Learner, Targets};
 pub use device::Device;
 pub use error::ModelError;
 #[cfg(feature = "cpu")]
-pub use probe::{probe_error, stamp, tolerance};
+pub use probe::{load_checked, probe_error, stamp, tolerance};
 #[cfg(feature = "cpu")]
 pub use self_test::self_test;
 pub use sequences::Sequences;

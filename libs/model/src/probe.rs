@@ -38,3 +38,27 @@ pub fn probe_error(model: &Model) -> Result<Option<f64>, ModelError> {
     let computed = probabilities(model, &position)?;
     Ok(stored.zip(computed).map(|(stored, computed)| (f64::from(stored) - computed).abs()).reduce(f64::max))
 }
+
+/// Loads a model for play, and refuses one that fails its probe. With no precision given it takes the device's
+/// fastest, or f32 if the model is too inexact in that.
+pub fn load_checked(
+    checkpoint: &Checkpoint,
+    device: Device,
+    precision: Option<Precision>,
+) -> Result<Model, ModelError> {
+    let load = |precision| {
+        let model = Model::load(checkpoint, device, precision)?;
+        match probe_error(&model)?.filter(|&error| error > tolerance(precision)) {
+            Some(error) => Err(ModelError::Inexact { device: device.describe()?, precision, error }),
+            None => Ok(model),
+        }
+    };
+    let fastest = device.fastest_precision();
+    match load(precision.unwrap_or(fastest)) {
+        Err(cause @ ModelError::Inexact { .. }) if precision.is_none() && fastest != Precision::F32 => {
+            tracing::warn!("{cause}; trying f32");
+            load(Precision::F32)
+        }
+        loaded => loaded,
+    }
+}

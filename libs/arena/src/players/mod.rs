@@ -8,6 +8,7 @@ mod model;
 
 use std::sync::atomic::AtomicBool;
 
+pub(crate) use alphabeta::settle_captures;
 pub use alphabeta::{alphabeta, appraise};
 pub(crate) use builtin::any;
 pub use builtin::{greedy, random};

@@ -6,6 +6,7 @@ use herd_rules::Referee;
 
 use super::{
     forks::Forks,
+    material::Material,
     node::{Node, NodeId, PolicyMove},
     tactics::{Proof, Tactics},
     tree::{Edge, PathEnd, Tree},
@@ -20,16 +21,22 @@ pub(super) fn locked(tree: &Mutex<Tree>) -> MutexGuard<'_, Tree> {
 }
 
 enum Leaf {
-    Asked(SequenceId),
+    Asked(SequenceId, Material),
     Proven(Proof),
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct ExplorerSettings {
+    /// Whether a leaf's logits wait for its second visit. Another explorer could not get at them.
+    pub defers_logits: bool,
+    pub most_forks: usize,
+    pub material_share: f32,
 }
 
 pub(super) struct Explorer {
     /// The game's own sequence, which is at the root.
     root: SequenceId,
-    /// Whether a leaf's logits wait for its second visit. Another explorer could not get at them.
-    pub defers_logits: bool,
-    pub most_forks: usize,
+    pub settings: ExplorerSettings,
     pub tactics: Tactics,
     forks: Forks,
     /// The simulations of the step in progress.
@@ -41,11 +48,10 @@ pub(super) struct Explorer {
 }
 
 impl Explorer {
-    pub fn new(root: SequenceId, game: &Referee, most_forks: usize) -> Explorer {
+    pub fn new(root: SequenceId, game: &Referee, settings: ExplorerSettings) -> Explorer {
         Explorer {
             root,
-            defers_logits: false,
-            most_forks,
+            settings,
             tactics: Tactics::of(game),
             forks: Forks::default(),
             leaves: Vec::new(),
@@ -64,7 +70,7 @@ impl Explorer {
     ) {
         let count = through.map_or_else(|| locked(tree).leaves_per_step(), <[usize]>::len);
         // Each simulation may fork twice: for its leaf, and to restore a node.
-        self.forks.shrink_to(self.most_forks.saturating_sub(2 * count), evaluator);
+        self.forks.shrink_to(self.settings.most_forks.saturating_sub(2 * count), evaluator);
         let firsts = (0..count).map(|index| through.map(|children| children[index]));
         let paths = self.select_leaves(&mut locked(tree), firsts, evaluator, game);
         for path in paths {
@@ -109,6 +115,7 @@ impl Explorer {
         if let Some(proof) = self.tactics.within_one_ply(&self.line) {
             return Leaf::Proven(proof);
         }
+        let material = Material::of(self.line.board(), self.settings.material_share);
         let (leaf, ancestors) = path.split_last().expect("a path has a move");
         let mut nearest = self.root;
         let mut reached = 0;
@@ -120,7 +127,7 @@ impl Explorer {
         }
         let sequence = evaluator.fork(nearest);
         // A leaf that has been visited lost its fork, and its deferred logits with it.
-        if self.defers_logits && leaf.visits == 0 {
+        if self.settings.defers_logits && leaf.visits == 0 {
             evaluator.ask_value(sequence, &self.line);
         } else {
             evaluator.ask(sequence, &self.line);
@@ -134,7 +141,7 @@ impl Explorer {
             evaluator.ask_value(restored, &self.line);
             self.restored.push((missing.node, restored));
         }
-        Leaf::Asked(sequence)
+        Leaf::Asked(sequence, material)
     }
 
     /// Takes in the answers of the evaluator's last step.
@@ -142,7 +149,7 @@ impl Explorer {
         let mut expansions = Vec::with_capacity(self.leaves.len());
         for (path, leaf) in &self.leaves {
             let logits = match *leaf {
-                Leaf::Asked(sequence) => evaluator.evaluation(sequence).logits,
+                Leaf::Asked(sequence, _) => evaluator.evaluation(sequence).logits,
                 Leaf::Proven(_) => &[],
             };
             expansions.push((!logits.is_empty()).then(|| {
@@ -154,8 +161,9 @@ impl Explorer {
         for ((path, leaf), moves) in self.leaves.drain(..).zip(expansions) {
             tree.back_up(&path, |node| match leaf {
                 Leaf::Proven(proof) => node.prove(proof),
-                Leaf::Asked(sequence) => {
-                    node.estimate = evaluator.evaluation(sequence).chances.map_or(0.0, Chances::value);
+                Leaf::Asked(sequence, material) => {
+                    let value = evaluator.evaluation(sequence).chances.map_or(0.0, Chances::value);
+                    node.estimate = material.blend(value);
                     node.moves = moves.unwrap_or_default();
                     self.forks.insert(node.id, sequence, evaluator);
                 }
@@ -173,7 +181,7 @@ impl Explorer {
     pub fn end(mut self, evaluator: &mut dyn Evaluator) {
         self.forks.keep_only(&[], evaluator);
         for (_, leaf) in self.leaves {
-            if let Leaf::Asked(sequence) = leaf {
+            if let Leaf::Asked(sequence, _) = leaf {
                 evaluator.end(sequence);
             }
         }

@@ -3,6 +3,7 @@
 mod explorer;
 mod forks;
 mod halving;
+mod material;
 mod node;
 mod results;
 mod searcher;
@@ -35,6 +36,8 @@ pub enum Search {
 
 impl Search {
     pub const MOST_SIMULATIONS: usize = 10_000_000;
+    /// The share of a position's value that is a count of material, unless a player is told otherwise.
+    pub const MATERIAL_SHARE: f32 = 0.3;
     /// The memory of an open search, unless it is told otherwise.
     pub const OPEN_BYTES: usize = 256 << 20;
 
@@ -109,4 +112,6 @@ pub(crate) struct Root<'a> {
     pub moves: &'a [Move],
     pub logits: &'a [f32],
     pub value: Option<f32>,
+    /// Of every value in the search.
+    pub material_share: f32,
 }

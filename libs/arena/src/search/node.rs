@@ -10,11 +10,11 @@ use crate::softmax_in_place;
 const VALUE_WEIGHT: f32 = 0.7;
 const PRIOR_VISITS: f32 = 3.0;
 /// PUCT's constant, which grows with the logarithm of a node's visits once they pass `GROWTH_VISITS`.
-const EXPLORATION: f32 = 1.1;
+const EXPLORATION: f32 = 1.4;
 const EXPLORATION_GROWTH: f32 = 0.3;
 const GROWTH_VISITS: f32 = 500.0;
 /// An unvisited move is taken to be this much worse than its position, once all likely moves have been visited.
-const FIRST_PLAY_REDUCTION: f32 = 0.25;
+const FIRST_PLAY_REDUCTION: f32 = 0.2;
 
 /// Names a node for as long as it is in the tree.
 pub(super) type NodeId = u32;
@@ -54,7 +54,7 @@ pub(super) struct Node {
     pub prior: f32,
     /// What the value head says.
     pub estimate: f32,
-    /// The mean of the estimates here and below, or else the proof's value.
+    /// A weighted mean of the estimates here and below, or else the proof's value.
     pub value: f32,
     pub proof: Option<Proof>,
     pub visits: u32,
@@ -119,25 +119,32 @@ impl Node {
 
     /// Works out the value and the proof from the children's. A win needs one move that wins, and any other
     /// result needs every move settled.
+    ///
+    /// A child counts by the square of its visits, so that moves that were tried and dropped hardly lower the value.
     pub fn update(&mut self) {
         if self.proof.is_some() {
             return;
         }
-        let mut total = self.estimate;
-        let mut weight = 1.0;
+        let mut total = 0.0;
+        let mut weight = 0.0;
+        let mut most_visits = 1;
         let mut best_proof = None;
         let mut is_settled = self.children.len() >= self.moves.len();
         for child in &self.children {
             best_proof = best_proof.max(child.move_proof());
             is_settled &= child.proof.is_some();
             if !child.is_losing_move() {
-                total -= child.visits as f32 * child.value;
-                weight += child.visits as f32;
+                let square = (child.visits as f32).powi(2);
+                total -= square * child.value;
+                weight += square;
+                most_visits = most_visits.max(child.visits);
             }
         }
+        // The estimate counts as much as one visit of the most visited child.
+        let own_weight = most_visits as f32;
         match best_proof {
             Some(proof) if proof.is_win() || is_settled => self.prove(proof),
-            _ => self.value = total / weight,
+            _ => self.value = (total + own_weight * self.estimate) / (weight + own_weight),
         }
     }
 

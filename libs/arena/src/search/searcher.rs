@@ -9,7 +9,7 @@ use herd_rules::Referee;
 
 use super::{
     Capacity, HEADROOM_PLIES, LOOKAHEAD_CANDIDATES, Resources, Root, Search,
-    explorer::{Explorer, locked},
+    explorer::{Explorer, ExplorerSettings, locked},
     halving::{Halving, sort_best_first},
     node::Node,
     tactics::Tactics,
@@ -35,7 +35,7 @@ impl Searcher {
     pub fn new(sequence: SequenceId, game: &Referee) -> Searcher {
         Searcher {
             tree: Arc::new(Mutex::new(Tree::new())),
-            explorer: Explorer::new(sequence, game, 0),
+            explorer: Explorer::new(sequence, game, ExplorerSettings::default()),
             halving: None,
             noise: Vec::new(),
             has_value: false,
@@ -89,8 +89,11 @@ impl Searcher {
             tree.most_simulations = halving.candidates.len();
         }
         let threads = if self.halving.is_some() { 1 } else { resources.threads };
-        self.explorer.most_forks = capacity.forks / threads;
-        self.explorer.defers_logits = threads == 1;
+        self.explorer.settings = ExplorerSettings {
+            defers_logits: threads == 1,
+            most_forks: capacity.forks / threads,
+            material_share: root.material_share,
+        };
     }
 
     /// Asks the evaluator for the next step's leaves. Returns false instead if the search is over.
@@ -114,7 +117,7 @@ impl Searcher {
 
     /// Halving has no use for more threads.
     pub fn shared(&self) -> Option<SharedSearch> {
-        let shared = || SharedSearch { tree: self.tree.clone(), most_forks: self.explorer.most_forks };
+        let shared = || SharedSearch { tree: self.tree.clone(), settings: self.explorer.settings };
         self.halving.is_none().then(shared)
     }
 
@@ -148,7 +151,7 @@ fn keep_likeliest(root: &mut Node, count: usize) {
 #[derive(Clone)]
 pub struct SharedSearch {
     tree: Arc<Mutex<Tree>>,
-    most_forks: usize,
+    settings: ExplorerSettings,
 }
 
 impl SharedSearch {
@@ -161,7 +164,7 @@ impl SharedSearch {
         done: &AtomicBool,
     ) -> Result<(), EvaluatorError> {
         let sequence = evaluator.begin(game.start(), HEADROOM_PLIES)?;
-        let mut explorer = Explorer::new(sequence, game, self.most_forks);
+        let mut explorer = Explorer::new(sequence, game, self.settings);
         evaluator.ask_value(sequence, game);
         let result = loop {
             if let Err(error) = evaluator.step() {

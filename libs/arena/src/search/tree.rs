@@ -4,6 +4,7 @@ use herd_rules::{Move, Referee};
 
 use super::{
     MOST_LEAVES, Root,
+    material::Material,
     node::{Node, NodeId, PolicyMove},
 };
 use crate::softmax_in_place;
@@ -82,7 +83,8 @@ impl Tree {
             self.root.children.push(child);
         }
         self.discarded.append(&mut kept);
-        self.root.estimate = root.value.unwrap_or(0.0);
+        self.root.estimate =
+            Material::of(root.game.board(), root.material_share).blend(root.value.unwrap_or(0.0));
         self.root.visits = 1 + self.root.children.iter().map(|child| child.visits).sum::<u32>();
         self.ply = root.game.moves().len();
         self.simulations = 0;

@@ -109,9 +109,11 @@ struct Engine<'a> {
 
 impl Engine<'_> {
     fn set_option(&mut self, name: &str, value: &str) -> Result<(), UciError> {
-        let resources = self.options.resources;
+        // A tree that was made under others of these is of no use.
+        let of_tree = |options: &Options| (options.resources, options.material_share);
+        let before = of_tree(&self.options);
         self.options.set(name, value)?;
-        if self.options.resources != resources {
+        if of_tree(&self.options) != before {
             self.last_search = None;
             self.evaluators.clear();
         }
@@ -146,6 +148,7 @@ impl Engine<'_> {
         let largest = self.has_value_head().then_some(Search::Open);
         let mut chooser = MoveChooser::new(&mut self.evaluators[0], game.start(), largest)?;
         chooser.resources = self.options.resources;
+        chooser.material_share = self.options.material_share;
         Ok(chooser)
     }
 

@@ -52,13 +52,14 @@ impl<E: Element> Cache<E> {
 
     /// Makes room for the batch, and copies its pages.
     pub fn prepare(&mut self, batch: &Batch) {
+        let lines = self.place(self.shape.layers, 0);
         // Pages whose size is a power of two would all compete for the same cache sets.
-        let lines = self.place(self.shape.layers, 0) + 65;
-        self.pages.resize_with(batch.page_count.max(self.pages.len()), || vec![Line::zeroed(); lines].into());
+        let padded_page = || vec![Line::zeroed(); lines + 65].into();
+        self.pages.resize_with(batch.page_count.max(self.pages.len()), padded_page);
         for copy in &batch.copies {
             let pages = self.pages.get_disjoint_mut([copy.source as usize, copy.target as usize]);
             let [source, target] = pages.expect("a page is copied to another");
-            target.copy_from_slice(source);
+            target[..lines].copy_from_slice(&source[..lines]);
         }
     }
 
