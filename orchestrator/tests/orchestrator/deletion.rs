@@ -1,6 +1,6 @@
 //! Deleting models and jobs on request.
 
-use std::{future::poll_fn, pin::pin, task::Poll};
+use std::{future::poll_fn, pin::pin, sync::mpsc, task::Poll};
 
 use herd_jobs::{BookChoice, Job, JobSpec, JobState, ModelDeletion, Openings, Player, Sample};
 use herd_orchestrator::Error;
@@ -181,6 +181,12 @@ async fn a_full_redis_lets_models_and_jobs_be_deleted_and_a_running_job_saves_th
     assert_eq!(cluster.storage.usage().await.unwrap().bytes, 0);
 }
 
+/// With one thread for tasks and one for files, a test decides the order in which things happen.
+fn in_order(test: impl Future<Output = ()>) {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.max_blocking_threads(1).enable_all().build().unwrap().block_on(test)
+}
+
 /// Runs all of `second` once `first` has waited this many times. Returns `None` if `first` ends before that.
 async fn interrupt<A, B>(
     first: impl Future<Output = A>,
@@ -189,12 +195,17 @@ async fn interrupt<A, B>(
 ) -> Option<(A, B)> {
     let mut first = pin!(first);
     let mut waited = 0;
-    let has_ended = poll_fn(|context| match first.as_mut().poll(context) {
-        Poll::Ready(_) => Poll::Ready(true),
-        Poll::Pending if waited == waits => Poll::Ready(false),
-        Poll::Pending => {
-            waited += 1;
-            Poll::Pending
+    let has_ended = poll_fn(|context| {
+        // The thread for files is kept busy during the poll, so that every use of the store has to wait.
+        let (_until_polled, polled) = mpsc::channel::<()>();
+        tokio::task::spawn_blocking(move || polled.recv());
+        match first.as_mut().poll(context) {
+            Poll::Ready(_) => Poll::Ready(true),
+            Poll::Pending if waited == waits => Poll::Ready(false),
+            Poll::Pending => {
+                waited += 1;
+                Poll::Pending
+            }
         }
     });
     if has_ended.await {
@@ -229,9 +240,9 @@ async fn race<A, B>(
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_job_that_is_submitted_during_a_deletion_is_refused_or_has_its_weights() {
-    race(
+#[test]
+fn a_job_that_is_submitted_during_a_deletion_is_refused_or_has_its_weights() {
+    in_order(race(
         async |cluster| cluster.match_of("model:m", 1).await,
         async |cluster, spec| {
             let is_running = cluster.scheduler.submit("job", spec.clone(), "").await.is_ok();
@@ -241,35 +252,41 @@ async fn a_job_that_is_submitted_during_a_deletion_is_refused_or_has_its_weights
             assert!(!is_running || cluster.has("m@1").await);
             assert!(!(is_running && was_listed && is_deleted), "a running job's model was deleted");
         },
-    )
-    .await;
+    ));
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_checkpoint_that_is_published_during_a_deletion_is_refused_or_stays_whole() {
+#[test]
+fn a_checkpoint_that_is_published_during_a_deletion_is_refused_or_stays_whole() {
     for name in ["m", "copy"] {
-        race(
+        in_order(race(
             async |_| (),
             async |cluster, ()| cluster.try_publish(name, 2, "m@1").await.is_ok(),
             async |cluster, _, is_published| {
                 assert_eq!(cluster.steps(name).await.contains(&2), is_published);
                 assert!(cluster.registry.models().await.unwrap().is_empty() || cluster.has("m@1").await);
             },
-        )
-        .await;
+        ));
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_commit_that_is_under_way_when_its_job_is_deleted_leaves_no_games() {
-    let cluster = Cluster::start().await;
-    cluster.submit("job", "random", 2).await;
-    let mut worker = cluster.worker("worker");
-    let lease = worker.lease(&[], 2).await.unwrap();
-    let deleting = async {
-        cluster.stop("job", JobState::Cancelled).await;
-        cluster.storage.delete_jobs(vec!["job".into()]).await.unwrap();
-    };
-    let (_, ()) = tokio::join!(cluster.scheduler.commit(items(&lease, [(0, drawn("h2e2"))])), deleting);
-    assert!(cluster.files().is_empty());
+#[test]
+fn a_commit_that_is_under_way_when_another_replica_deletes_its_job_leaves_no_games() {
+    in_order(async {
+        let cluster = Cluster::start().await;
+        let mut worker = cluster.worker("worker");
+        for waits in 0.. {
+            cluster.submit("job", "random", 2).await;
+            let lease = worker.lease(&[], 2).await.unwrap();
+            let replica = cluster.replica().await;
+            let committing = replica.scheduler.commit(items(&lease, [(0, drawn("h2e2"))]));
+            let deleting = async {
+                cluster.stop("job", JobState::Cancelled).await;
+                cluster.storage.delete_jobs(vec!["job".into()]).await.unwrap();
+            };
+            if interrupt(committing, waits, deleting).await.is_none() {
+                break;
+            }
+            assert!(cluster.files().is_empty());
+        }
+    });
 }

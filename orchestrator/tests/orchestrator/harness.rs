@@ -48,6 +48,11 @@ impl Drop for Cluster {
     }
 }
 
+async fn connect(url: &str, folder: &TempDir, clock: &Clock) -> Orchestrator {
+    let store = format!("{}/store", folder.path().display());
+    Orchestrator::connect(url, &store, clock.clone(), CancellationToken::new()).await.unwrap()
+}
+
 impl Cluster {
     pub async fn start() -> Cluster {
         let folder = tempfile::tempdir().unwrap();
@@ -57,11 +62,13 @@ impl Cluster {
         let mut log = BufReader::new(redis.stdout.as_mut().unwrap()).lines();
         assert!(log.any(|line| line.unwrap().to_lowercase().contains("ready to accept")));
         let url = format!("unix://{}/redis.sock", folder.path().display());
-        let store = folder.path().join("store");
         let clock = Clock::manual(UNIX_EPOCH.elapsed().unwrap());
-        let connecting =
-            Orchestrator::connect(&url, store.to_str().unwrap(), clock.clone(), CancellationToken::new());
-        Cluster { orchestrator: connecting.await.unwrap(), clock, redis, url, folder }
+        Cluster { orchestrator: connect(&url, &folder, &clock).await, clock, redis, url, folder }
+    }
+
+    /// Another orchestrator on the same Redis and store.
+    pub async fn replica(&self) -> Orchestrator {
+        connect(&self.url, &self.folder, &self.clock).await
     }
 
     /// Moves the clock on.
