@@ -3,18 +3,21 @@
 use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, bail};
-use herd_client::{Cluster, Role};
+use herd_client::{Cluster, Role, housekeeping::JobFilter};
 use herd_jobs::{JobAction, JobState, JobStatus, LENGTH_BINS, MAX_PLIES, Results};
 use herd_records::Output;
 use serde_json::{Value, json};
 
-use super::Common;
+use super::{
+    Common,
+    housekeeping::{self, FilterArgs},
+};
 use crate::{Usage, job_args::ExportArgs, output::table, signals};
 
 #[derive(clap::Args)]
 pub struct JobsArgs {
-    /// Show only this job, or the matches of this ladder or tournament.
-    id: Option<String>,
+    #[command(flatten)]
+    filter: FilterArgs,
     #[command(subcommand)]
     action: Option<JobCommand>,
 }
@@ -27,33 +30,39 @@ enum JobCommand {
     Cancel { id: String },
     /// Go on with a paused, cancelled or failed job. Without `herd up` or --cluster, also wait for it.
     Resume { id: String },
-    /// Remove a job that is not running, with its games.
-    Delete { id: String },
+    /// Delete jobs that are not running, with their games.
+    Delete {
+        #[command(flatten)]
+        filter: FilterArgs,
+        /// Do not ask.
+        #[arg(long, short)]
+        yes: bool,
+    },
 }
 
 pub async fn jobs(args: JobsArgs, common: &Common) -> Result<ExitCode> {
+    let filter = JobFilter::from(args.filter);
+    if args.action.is_some() && filter != JobFilter::default() {
+        bail!(Usage("filters go after `herd jobs delete`, or after `herd jobs` alone".into()));
+    }
     let cluster = &common.connect()?;
     let (id, action) = match args.action {
-        None => return list(cluster, args.id, common).await,
+        None => return list(cluster, &filter, common).await,
         Some(JobCommand::Wait { id }) => return wait(cluster, &id, Role::Onlooker, common).await,
         Some(JobCommand::Cancel { id }) => (id, JobAction::Cancel),
         Some(JobCommand::Resume { id }) => (id, JobAction::Resume),
-        Some(JobCommand::Delete { id }) => (id, JobAction::Delete),
-    };
-    let mut jobs = cluster.find_jobs(&id).await?;
-    // Running jobs go first, so that a series that cannot be deleted loses nothing.
-    jobs.sort_by_key(|job| job.state != JobState::Running);
-    for job in jobs {
-        cluster.client.change_job(&job.id, action).await?;
-    }
-    let state = match action {
-        JobAction::Resume if cluster.is_transient() => return wait(cluster, &id, Role::Owner, common).await,
-        JobAction::Delete => "deleted",
-        _ => {
-            let mut states = cluster.find_jobs(&id).await?.into_iter().map(|job| job.state);
-            states.find(|&state| state != JobState::Done).unwrap_or(JobState::Done).name()
+        Some(JobCommand::Delete { filter, yes }) => {
+            return housekeeping::delete_jobs(cluster, filter.into(), yes, common).await;
         }
     };
+    for job in cluster.find_jobs(&id).await? {
+        cluster.client.change_job(&job.id, action).await?;
+    }
+    if action == JobAction::Resume && cluster.is_transient() {
+        return wait(cluster, &id, Role::Owner, common).await;
+    }
+    let mut states = cluster.find_jobs(&id).await?.into_iter().map(|job| job.state);
+    let state = states.find(|&state| state != JobState::Done).unwrap_or(JobState::Done).name();
     common.print(|| json!({ "job": id, "state": state }), || format!("job {id} is {state}"))
 }
 
@@ -63,11 +72,12 @@ async fn wait(cluster: &Cluster, id: &str, role: Role, common: &Common) -> Resul
     Ok(signals::status(results.is_done()))
 }
 
-async fn list(cluster: &Cluster, only: Option<String>, common: &Common) -> Result<ExitCode> {
-    let jobs: Vec<JobStatus> = match only {
-        Some(id) => cluster.find_jobs(&id).await?,
-        None => cluster.client.jobs().await?,
-    };
+async fn list(cluster: &Cluster, filter: &JobFilter, common: &Common) -> Result<ExitCode> {
+    let jobs = cluster.select_jobs(filter).await?;
+    common.print(|| json!({ "jobs": Value::from_iter(jobs.iter().map(JobStatus::json)) }), || listing(&jobs))
+}
+
+pub(super) fn listing(jobs: &[JobStatus]) -> String {
     let row = |job: &JobStatus| {
         vec![
             job.id.clone(),
@@ -79,10 +89,7 @@ async fn list(cluster: &Cluster, only: Option<String>, common: &Common) -> Resul
             job.message(),
         ]
     };
-    common.print(
-        || json!({ "jobs": Value::from_iter(jobs.iter().map(JobStatus::json)) }),
-        || table(&["Job", "Kind", "State", ">Games", ">Seconds", "Players", ""], jobs.iter().map(row)),
-    )
+    table(&["Job", "Kind", "State", ">Games", ">Seconds", "Players", ""], jobs.iter().map(row))
 }
 
 #[derive(clap::Args)]

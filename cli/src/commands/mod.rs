@@ -3,6 +3,7 @@
 mod completions;
 mod convert;
 mod doctor;
+mod housekeeping;
 mod jobs;
 mod label;
 mod matches;
@@ -124,13 +125,13 @@ pub enum Command {
     Selfplay(matches::SelfplayArgs),
     /// Have an engine score the best moves in every position of recorded games, to train on.
     Label(label::LabelArgs),
-    /// List jobs, or wait for, cancel, resume or delete one.
+    /// List jobs, or wait for, cancel, resume or delete them.
     Jobs(jobs::JobsArgs),
     /// Break a job's results down by colour, ending and length, or export its games.
     Report(jobs::ReportArgs),
     /// List the workers.
     Workers,
-    /// List models, or import, export or tag one.
+    /// List models, or import, export, tag or delete one.
     Models(models::ModelsArgs),
     /// Measure a model's accuracy and perplexity on recorded games.
     Score(score::ScoreArgs),
@@ -152,7 +153,9 @@ pub enum Command {
     Stats(stats::StatsArgs),
     /// Keep the embedded cluster running, in the foreground.
     Up(servers::UpArgs),
-    /// Delete stored objects that nothing names.
+    /// Say what holds the space.
+    Du,
+    /// Delete stored objects that nothing refers to.
     Gc(servers::GcArgs),
     /// Run an orchestrator.
     Orchestrator(servers::OrchestratorArgs),
@@ -192,6 +195,7 @@ impl Command {
             Command::Judge(args) => rules::judge(args, common),
             Command::Perft(args) => rules::perft(args, common),
             Command::Stats(args) => stats::stats(args, common),
+            Command::Du => housekeeping::du(common).await,
             Command::Gc(args) => servers::gc(args, common).await,
             Command::Up(args) => servers::up(args, common).await,
             Command::Orchestrator(args) => servers::orchestrator(args, common).await,

@@ -2,10 +2,10 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use herd_client::{Publisher, models};
-use herd_jobs::{Difference, Model, ModelInfo, Provenance};
+use herd_jobs::{Difference, Model, ModelInfo, ModelRef, Provenance};
 use serde_json::{Value, json};
 
-use super::Common;
+use super::{Common, housekeeping};
 use crate::output::{or_dash, table};
 
 #[derive(clap::Args)]
@@ -44,6 +44,19 @@ enum ModelAction {
         model: String,
         /// It is made, or moved.
         tag: String,
+    },
+    /// Remove a tag, and leave its checkpoint.
+    Untag {
+        #[arg(value_name = "NAME@TAG")]
+        tag: ModelRef,
+    },
+    /// Delete a checkpoint, or a name with its checkpoints, curves, state and loop. Results stay.
+    Delete {
+        #[arg(value_name = "NAME[@TAG]")]
+        model: String,
+        /// Do not ask.
+        #[arg(long, short)]
+        yes: bool,
     },
 }
 
@@ -90,6 +103,13 @@ pub async fn models(args: ModelsArgs, common: &Common) -> Result<ExitCode> {
             cluster.client.set_tag(&info.reference(), &tag).await?;
             announce(info, format!("is tagged {tag}"))
         }
+        Some(ModelAction::Untag { tag }) => {
+            let cluster = common.connect()?;
+            let info = cluster.client.resolve(&tag).await?;
+            cluster.client.remove_tag(&tag.name, &tag.tag).await?;
+            announce(info, format!("is no longer tagged {}", tag.tag))
+        }
+        Some(ModelAction::Delete { model, yes }) => housekeeping::delete_model(&model, yes, common).await,
     }
 }
 

@@ -21,6 +21,7 @@ mod files;
 mod gpu;
 mod harness;
 mod hosted_redis;
+mod housekeeping;
 mod labels;
 mod limits;
 #[cfg(feature = "training")]

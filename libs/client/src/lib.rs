@@ -11,6 +11,7 @@ pub mod embedded;
 mod error;
 mod export;
 pub mod games;
+pub mod housekeeping;
 mod hub;
 pub mod metrics;
 pub mod models;

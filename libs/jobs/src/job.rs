@@ -34,6 +34,8 @@ pub enum JobKind {
 }
 
 impl JobKind {
+    pub const ALL: [JobKind; 4] = [JobKind::Match, JobKind::SelfPlay, JobKind::Rollout, JobKind::Label];
+
     pub fn name(self) -> &'static str {
         ["match", "selfplay", "rollout", "label"][self as usize]
     }

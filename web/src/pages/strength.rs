@@ -96,7 +96,9 @@ impl Strength {
 
         let anchors = run.rounds.iter().flat_map(|round| &round.anchors);
         let in_rounds: HashSet<&str> = anchors.map(|standing| standing.job.as_str()).collect();
-        let mut matches = Vec::from_iter(jobs.iter().filter_map(|job| RatedMatch::of(job, name)));
+        // An earlier job played a deleted model of the same name.
+        let jobs = jobs.iter().filter(|job| job.created_ms >= run.created_ms);
+        let mut matches = Vec::from_iter(jobs.filter_map(|job| RatedMatch::of(job, name)));
         matches.retain(|rated| {
             !in_rounds.contains(rated.job.id.as_str())
                 && !run.rounds.iter().any(|round| rated.is_gate_of(round))
