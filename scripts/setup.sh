@@ -42,6 +42,7 @@ if [ "${1:-}" = test ]; then
   need openssl
   need nginx
   need chromium
+  need firefox-esr
   command -v chromedriver >/dev/null || packages+=(chromium-driver fonts-wqy-microhei)
   command -v pgrep >/dev/null || packages+=(procps)
 fi

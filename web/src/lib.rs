@@ -1,5 +1,5 @@
 //! The dashboard and the HTML report: pages made on the server, from what any client of the orchestrator
-//! can read. Scripts only keep them fresh and draw boards.
+//! can read. Scripts only keep them fresh and draw boards. A [`Site`] is a board and a model with no server.
 
 mod access;
 mod api;
@@ -8,9 +8,11 @@ mod chart;
 mod dashboard;
 mod failure;
 mod layout;
+mod levels;
 mod numbers;
 mod pages;
 mod reports;
+mod site;
 mod widgets;
 
 use std::sync::Arc;
@@ -21,6 +23,7 @@ use axum::{
 };
 use herd_proto::Client;
 pub use pages::standalone_report;
+pub use site::{Site, SiteError};
 
 use crate::{
     access::Access,
@@ -46,6 +49,7 @@ pub fn router(client: Client, token: &str, secure: bool) -> Router {
         .route("/launch", get(pages::launch_form).post(pages::launch))
         .route("/models", get(pages::models))
         .route("/models/{name}", get(pages::run))
+        .route("/models/{name}/site.zip", get(pages::site))
         .route("/play", get(pages::play))
         .route("/assets/{*path}", get(assets::serve))
         .fallback(async || Failure::NotFound("there is no such page".into()))

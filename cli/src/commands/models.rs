@@ -1,8 +1,13 @@
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::Result;
+use herd_checkpoint::{Precision, write_new_files};
 use herd_client::{Publisher, models};
 use herd_jobs::{Difference, Model, ModelInfo, ModelRef, Provenance};
+use herd_web::Site;
 use serde_json::{Value, json};
 
 use super::{Common, housekeeping};
@@ -37,6 +42,12 @@ enum ModelAction {
         model: String,
         /// A folder that holds no checkpoint yet.
         dir: PathBuf,
+        /// Write a static website instead, where the model plays in the visitor's browser.
+        #[arg(long)]
+        web: bool,
+        /// Of the website's weights: int8 or f32 [default: int8, unless the model is too inexact in it].
+        #[arg(long, requires = "web")]
+        precision: Option<Precision>,
     },
     /// Point a tag at a checkpoint.
     Tag {
@@ -90,7 +101,10 @@ pub async fn models(args: ModelsArgs, common: &Common) -> Result<ExitCode> {
             publisher.release().await;
             announce(published?, "is published".into())
         }
-        Some(ModelAction::Export { model, dir }) => {
+        Some(ModelAction::Export { model, dir, web: true, precision }) => {
+            export_site(&model, &dir, precision, common).await
+        }
+        Some(ModelAction::Export { model, dir, web: false, .. }) => {
             common.fetch_model(&model).await?.save(&dir)?;
             common.print(
                 || json!({ "model": model, "path": dir.to_string_lossy() }),
@@ -111,6 +125,32 @@ pub async fn models(args: ModelsArgs, common: &Common) -> Result<ExitCode> {
         }
         Some(ModelAction::Delete { model, yes }) => housekeeping::delete_model(&model, yes, common).await,
     }
+}
+
+async fn export_site(
+    model: &str,
+    dir: &Path,
+    precision: Option<Precision>,
+    common: &Common,
+) -> Result<ExitCode> {
+    // The site is public, so it shows only the last part of a path.
+    let name = Path::new(model.strip_prefix("model:").unwrap_or(model)).file_name();
+    let name = name.map_or("Herd".into(), |name| name.to_string_lossy());
+    let site = Site::new(&name, &common.fetch_model(model).await?, precision)?;
+    write_new_files(dir, &site.files)?;
+    let bytes: usize = site.files.iter().map(|(_, contents)| contents.len()).sum();
+    common.print(
+        || json!({ "model": model, "path": dir.to_string_lossy(), "precision": site.precision, "bytes": bytes }),
+        || {
+            format!(
+                "{model} is in {dir}, as a website of {:.1} MB with weights in {}\n\
+                 Put it on any file host, or try it: python3 -m http.server --bind 127.0.0.1 --directory {dir}",
+                bytes as f64 / 1e6,
+                site.precision,
+                dir = dir.display(),
+            )
+        },
+    )
 }
 
 /// Paths need no cluster.

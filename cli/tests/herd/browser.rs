@@ -1,8 +1,10 @@
 //! The dashboard's pages of jobs in a real browser, and what all pages have in common.
 
 mod access;
+mod firefox;
 mod models;
 pub mod shared;
+mod site;
 
 use std::{
     io::{Read, Write},

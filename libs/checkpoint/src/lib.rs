@@ -12,7 +12,7 @@ mod source;
 pub use config::{
     Config, ConfigError, FORMAT_VERSION, FeedForward, Norm, NormPlace, Padding, Positions, Precision, Shape,
 };
-pub use file::{Checkpoint, CheckpointError};
+pub use file::{Checkpoint, CheckpointError, write_new_files};
 pub use herd_encoding::{Family, Vocabulary};
 pub use layout::{Block, Part, Role, Weights};
 pub use origin::{DataSource, Origin, Parent};

@@ -11,7 +11,7 @@ mod so_far;
 mod views;
 
 pub use compact::{WEIGHTS_FILE, from_compact, to_compact};
-pub use opponent::{Opponent, model_levels};
+pub use opponent::Opponent;
 pub use so_far::SoFar;
 pub use views::{describe_answer, describe_game};
 

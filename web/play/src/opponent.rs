@@ -10,20 +10,6 @@ use serde_json::Value;
 
 use crate::{PlayError, SoFar, describe_answer};
 
-/// Each difficulty's id in `text.js`, and what it adds to a model's spec.
-pub fn model_levels(has_value_head: bool) -> &'static [(&'static str, &'static str)] {
-    const LEVELS: [(&str, &str); 6] = [
-        ("beginner", ",temperature=1.5"),
-        ("second-best", ",rank=2"),
-        ("casual", ",temperature=0.7"),
-        ("normal", ""),
-        ("hard", ",lookahead=1"),
-        ("expert", ",sims=400"),
-    ];
-    // The last level's search needs a value head.
-    &LEVELS[..LEVELS.len() - usize::from(!has_value_head)]
-}
-
 pub struct Opponent {
     model: Model,
     /// By spec. They are kept, so that the model need not read the whole game again for each move.

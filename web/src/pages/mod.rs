@@ -1,6 +1,7 @@
 //! One file for each page, or for a large part of one.
 
 mod cluster;
+mod download;
 mod games;
 mod job;
 mod jobs;
@@ -15,6 +16,7 @@ mod stopping;
 mod strength;
 
 pub use cluster::cluster;
+pub use download::site;
 pub use games::pgn;
 pub use job::{job, standalone_report};
 pub use jobs::jobs;

@@ -9,6 +9,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
+    download::offers_site,
     models::{loss, play_address, tagged},
     strength::Strength,
 };
@@ -163,6 +164,9 @@ fn heading(run: &Run, model: &Model) -> Markup {
             @if let Some((latest, strongest)) = model.checkpoints.last().zip(tagged(model).next()) {
                 div.actions {
                     a.button href=(address("/launch", &[("a", &format!("model:{strongest}"))])) { "New match" }
+                    @if offers_site(latest) {
+                        a #site .button href={ "/models/" (strongest) "/site.zip" } { "Download as a website" }
+                    }
                     a.button.primary href=(play_address(latest.game_name(), &strongest)) { "Play" }
                 }
             }
