@@ -1,7 +1,7 @@
 //! Games, moves and a player's answers as JSON.
 
 use herd_records::{Format, Record, Transcript, spell, write_text};
-use herd_rules::{Board, Game, Move, MoveList, Position, Side};
+use herd_rules::{Board, Game, Move, MoveList, Position};
 use serde_json::{Value, json};
 
 use crate::PlayError;
@@ -41,7 +41,6 @@ pub fn describe_game(record: &Record) -> Result<Value, PlayError> {
         "game": game,
         "rules": transcript.rules,
         "fen": if record.start.is_start() { String::new() } else { record.start.fen() },
-        "colours": Side::BOTH.map(|side| game.colour(side)),
         "notations": Value::from_iter(notations(game).iter().map(|&(name, _)| name)),
         "scenes": Value::from_iter(scenes),
         "repeated": Value::from_iter(transcript.repeated()),

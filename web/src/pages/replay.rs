@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::models::tagged_for;
 use crate::{
-    Failure, api,
+    Failure,
     dashboard::Shared,
     layout::{Html, Page, Section},
     numbers::count,
@@ -41,7 +41,7 @@ pub async fn replay(
     // Beyond the games that count there are gaps.
     let listed = 1..=dashboard.reports.games_counted(&job).await?;
     let data = json!({
-        "view": api::describe_game(&record)?,
+        "view": herd_play::describe_game(&record).map_err(Failure::invalid)?,
         "players": Side::BOTH.map(|side| stored.player(side).0),
         "analysts": analysts(&stored, &models),
     });
