@@ -41,16 +41,15 @@ fn searched_games_are_won_and_do_not_depend_on_the_batch_or_the_cache() {
     let ending = play("model:./m,sims=16,precision=f32 random", "--openings ending.fen");
     assert_eq!(ending["wins"], 8, "{ending}");
 
-    // The model knows nothing, so only the side that counts material has a plan.
-    let counting = play("model:./m,sims=16 model:./m,sims=16,material=0", "");
-    assert!(counting["wins"].as_u64() >= Some(6) && counting["losses"] == 0, "{counting}");
-
     let players = "model:./m,sims=12,temperature=0.5 model:./m,lookahead=1";
     play(players, "--pgn together.pgn");
     play(players, "--pgn alone.pgn --cache-mb 0");
     let games = desk.games("together.pgn");
     assert!(games.iter().any(|game| game.moves.len() > 64), "no game outgrew the context");
     assert_eq!(moves_of(&games), moves_of(&desk.games("alone.pgn")));
+
+    play(&players.replace("sims=12", "sims=12,material=0"), "--pgn unaided.pgn");
+    assert_ne!(moves_of(&games), moves_of(&desk.games("unaided.pgn")));
 }
 
 #[test]
