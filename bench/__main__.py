@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from . import cluster, commands, host, ingestion, play, search, training, uci_clock
+from . import browser, cluster, commands, host, ingestion, play, search, training, uci_clock
 from .herd import Herd
 from .machine import Limits
 
@@ -23,6 +23,7 @@ PARTS = {
     "commands": commands.report,
     "training": training.report,
     "ingestion": ingestion.report,
+    "browser": browser.report,
 }
 
 
