@@ -60,10 +60,8 @@ pub struct JobArgs {
 impl JobArgs {
     pub fn connect(&self, common: &Common) -> Result<Cluster> {
         let cluster = common.connect_with(&self.worker)?;
-        if self.detach && cluster.is_transient() {
-            bail!(Usage(
-                "--detach needs a cluster that stays up: run `herd up` first, or give --cluster".into()
-            ));
+        if self.detach {
+            cluster.require_lasting()?;
         }
         Ok(cluster)
     }

@@ -3,15 +3,16 @@
 use std::{
     env, fs, io,
     os::unix::process::CommandExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Output},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use herd_jobs::VERSION;
 
-pub const ABSENT: &str = "there is no herd-train beside this herd";
+/// Must match the version in scripts/setup.sh.
+const LIBTORCH: &str = "2.11.0";
 /// By which `herd-train` knows the `herd` that it took over from.
 const CALLER: &str = "HERD_PROGRAM";
 
@@ -27,7 +28,7 @@ pub enum Training<T: Args, P: Args, L: Args, D: Args> {
     Demo(D),
 }
 
-pub fn program() -> Option<PathBuf> {
+fn program() -> Option<PathBuf> {
     Some(env::current_exe().ok()?.with_file_name("herd-train")).filter(|path| path.exists())
 }
 
@@ -36,14 +37,36 @@ pub(crate) fn herd() -> io::Result<PathBuf> {
     env::var_os(CALLER).map_or_else(env::current_exe, |path| Ok(path.into()))
 }
 
-fn command() -> Result<Command> {
-    let absent = || format!("{ABSENT}, and training needs it: install the cpu or cuda flavour");
-    Ok(Command::new(program().with_context(absent)?))
+/// What follows the arrow in the line that `ldd` would give for `herd-train`'s LibTorch.
+fn linked_libtorch(program: &Path) -> Option<String> {
+    let listed = Command::new(program).env("LD_TRACE_LOADED_OBJECTS", "1").output().ok()?.stdout;
+    String::from_utf8_lossy(&listed)
+        .lines()
+        .find_map(|line| Some(line.split_once("libtorch_cpu.so => ")?.1.into()))
+}
+
+/// What training lacks on this machine, and how to get it.
+pub fn absence() -> Option<(&'static str, String)> {
+    let Some(program) = program() else {
+        return Some(("there is no herd-train beside this herd", "install the cpu or cuda flavour".into()));
+    };
+    let folder = program.parent()?.with_file_name("lib/herd");
+    let fetch = format!("pip install --target '{}' torch=={LIBTORCH}", folder.display());
+    let remedy = format!("`{fetch}` gives it one, and leaves your own PyTorch as it is");
+    (linked_libtorch(&program)? == "not found").then_some(("herd-train has no LibTorch", remedy))
+}
+
+fn trainer() -> Result<PathBuf> {
+    if let Some((lack, remedy)) = absence() {
+        bail!("{lack}, and training needs it: {remedy}");
+    }
+    program().context("herd-train has gone")
 }
 
 /// That `herd-train` starts, and is of this version. Returns the folder of its LibTorch.
 pub fn check() -> Result<PathBuf> {
-    let Output { status, stdout, stderr } = command()?.arg("--version").output()?;
+    let program = trainer()?;
+    let Output { status, stdout, stderr } = Command::new(&program).arg("--version").output()?;
     ensure!(
         status.success(),
         "herd-train does not start ({status}): {}",
@@ -55,14 +78,13 @@ pub fn check() -> Result<PathBuf> {
         "herd-train is of {}, and this is {VERSION}",
         version.trim()
     );
-    // As `ldd` does.
-    let listed = String::from_utf8(command()?.env("LD_TRACE_LOADED_OBJECTS", "1").output()?.stdout)?;
-    let found = listed.lines().find_map(|line| line.split_once(" => ")?.1.split_once("/libtorch_cpu.so "));
-    Ok(fs::canonicalize(found.context("herd-train links no LibTorch")?.0)?)
+    let linked = linked_libtorch(&program).unwrap_or_default();
+    Ok(fs::canonicalize(linked.split_once("/libtorch_cpu.so ").context("herd-train links no LibTorch")?.0)?)
 }
 
 /// Becomes `herd-train`, with the same arguments. It returns only if that fails.
 pub fn hand_over() -> anyhow::Error {
-    let run = || Ok(command()?.args(env::args_os().skip(1)).env(CALLER, env::current_exe()?).exec());
+    let run =
+        || Ok(Command::new(trainer()?).args(env::args_os().skip(1)).env(CALLER, env::current_exe()?).exec());
     run().map_or_else(|cause| cause, |cause| anyhow!("herd-train could not be run: {cause}"))
 }

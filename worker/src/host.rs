@@ -1,14 +1,26 @@
 //! What the worker needs of a device.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use herd_arena::LoadedModel;
 use herd_checkpoint::Precision;
+use tokio_util::sync::CancellationToken;
 
 /// Turns a stored checkpoint into a model, whose evaluators the game loops then step.
 pub trait ModelLoader: Send + Sync {
     /// In exactly this precision, if one is given.
     fn load(&self, bundle: &[u8], precision: Option<Precision>) -> Result<Arc<dyn LoadedModel>, String>;
+}
+
+/// The families that a worker's owner adds to Herd's. Their evaluators must step a batch by themselves.
+#[derive(Clone, Default)]
+pub struct OwnFamilies {
+    /// By family.
+    pub loaders: BTreeMap<String, Arc<dyn ModelLoader>>,
+    /// Whether the worker takes only jobs that need one of them.
+    pub only: bool,
+    /// It is cancelled once the orchestrator has heard of them.
+    pub offered: CancellationToken,
 }
 
 /// A device that can run Herd's own models.

@@ -23,13 +23,14 @@ use std::{sync::Arc, time::Duration};
 pub use herd_arena::LoadedModel;
 use herd_arena::engine::EngineConfig;
 use herd_proto::{Client, ClientError};
-pub use host::{ModelHost, ModelLoader};
+pub use host::{ModelHost, ModelLoader, OwnFamilies};
 pub use inference::DeviceHost;
 use tokio_util::sync::CancellationToken;
 
 pub struct Settings {
     pub threads: usize,
     pub models: Arc<dyn ModelHost>,
+    pub own_families: OwnFamilies,
     /// How many different models its jobs may have loaded. A job that would go past that is left to wait.
     pub most_models: usize,
     pub engines: EngineConfig,

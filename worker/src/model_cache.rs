@@ -12,7 +12,7 @@ use herd_jobs::{ModelHash, ModelInfo};
 
 use crate::{
     cores::{Cores, Need},
-    host::ModelHost,
+    host::{ModelHost, ModelLoader, OwnFamilies},
     link::Link,
     queues::locked,
 };
@@ -26,20 +26,27 @@ pub(crate) struct Version {
 
 /// Locked while its checkpoint is being fetched, so that a second job waits for it and no other job does.
 type Slot = Arc<tokio::sync::Mutex<Option<Weak<dyn LoadedModel>>>>;
-type Loaded = HashMap<(ModelHash, Option<Precision>), Slot>;
+/// The same bytes may be published in two families.
+type Loaded = HashMap<(ModelHash, String, Option<Precision>), Slot>;
 
 #[derive(Clone)]
 pub(crate) struct ModelCache {
     pub link: Arc<dyn Link>,
     pub host: Arc<dyn ModelHost>,
+    pub own_families: OwnFamilies,
     /// If set, a model is loaded only between timed games.
     cores: Option<Cores>,
     loaded: Arc<Mutex<Loaded>>,
 }
 
 impl ModelCache {
-    pub fn new(link: Arc<dyn Link>, host: Arc<dyn ModelHost>, cores: Cores) -> ModelCache {
-        ModelCache { link, host, cores: Some(cores), loaded: Arc::default() }
+    pub fn new(
+        link: Arc<dyn Link>,
+        host: Arc<dyn ModelHost>,
+        own_families: OwnFamilies,
+        cores: Cores,
+    ) -> ModelCache {
+        ModelCache { link, host, own_families, cores: Some(cores), loaded: Arc::default() }
     }
 
     /// The same cache, for someone who cannot wait for a game to end.
@@ -47,18 +54,19 @@ impl ModelCache {
         ModelCache { cores: None, ..self.clone() }
     }
 
-    fn slot(&self, hash: ModelHash, precision: Option<Precision>) -> Slot {
+    fn slot(&self, info: &ModelInfo, precision: Option<Precision>) -> Slot {
         let mut loaded = locked(&self.loaded);
         let is_empty =
             |slot: &Slot| slot.try_lock().is_ok_and(|model| model.as_ref().and_then(Weak::upgrade).is_none());
         loaded.retain(|_, slot| Arc::strong_count(slot) > 1 || !is_empty(slot));
-        loaded.entry((hash, precision)).or_default().clone()
+        loaded.entry((info.hash, info.family.clone(), precision)).or_default().clone()
     }
 
     pub async fn load(&self, info: ModelInfo, precision: Option<Precision>) -> Result<Version, String> {
-        let host = self.host.clone();
+        let own_loader = self.own_families.loaders.get(&info.family).cloned();
+        let loader: Arc<dyn ModelLoader> = own_loader.unwrap_or_else(|| self.host.clone());
         let failed = |cause: String| format!("the model {} could not be loaded: {cause}", info.label());
-        let slot = self.slot(info.hash, precision);
+        let slot = self.slot(&info, precision);
         let mut slot = slot.lock().await;
         let model = match slot.as_ref().and_then(Weak::upgrade) {
             Some(model) => model,
@@ -70,7 +78,7 @@ impl ModelCache {
                     Some(cores) => Some(cores.take(Need::Untimed).await),
                     None => None,
                 };
-                let loading = tokio::task::spawn_blocking(move || host.load(&bundle, precision));
+                let loading = tokio::task::spawn_blocking(move || loader.load(&bundle, precision));
                 let model = loading.await.map_err(|cause| failed(cause.to_string()))?.map_err(failed)?;
                 tracing::info!("loaded {} in {:.2} s", info.label(), started.elapsed().as_secs_f64());
                 metrics::histogram!("herd_worker_model_load_seconds").record(started.elapsed());

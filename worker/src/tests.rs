@@ -87,6 +87,7 @@ impl Rig {
         let settings = Settings {
             threads: 2,
             models: Arc::new(DeviceHost::new(Device::cpu(), None, None).unwrap()),
+            own_families: Default::default(),
             most_models: 4,
             engines: EngineConfig::load(None).unwrap(),
             engine_pool: 1,

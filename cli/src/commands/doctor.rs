@@ -44,7 +44,7 @@ struct Check {
     name: String,
     state: State,
     found: String,
-    remedy: Option<&'static str>,
+    remedy: Option<String>,
 }
 
 impl Check {
@@ -52,15 +52,15 @@ impl Check {
         Check { name: name.into(), state: State::Ok, found: found.into(), remedy: None }
     }
 
-    fn absent(name: &str, found: impl Into<String>, remedy: &'static str) -> Check {
-        Check { state: State::Absent, remedy: Some(remedy), ..Check::ok(name, found) }
+    fn absent(name: &str, found: impl Into<String>, remedy: &str) -> Check {
+        Check { state: State::Absent, remedy: Some(remedy.into()), ..Check::ok(name, found) }
     }
 
-    fn broken(name: &str, found: impl Into<String>, remedy: &'static str) -> Check {
+    fn broken(name: &str, found: impl Into<String>, remedy: &str) -> Check {
         Check { state: State::Broken, ..Check::absent(name, found, remedy) }
     }
 
-    fn of(name: &str, result: Result<String>, remedy: &'static str) -> Check {
+    fn of(name: &str, result: Result<String>, remedy: &str) -> Check {
         match result {
             Ok(found) => Check::ok(name, found),
             Err(cause) => Check::broken(name, format!("{cause:#}"), remedy),
@@ -73,7 +73,7 @@ impl Check {
             State::Absent => "absent",
             State::Broken => "BROKEN",
         };
-        let remedy = self.remedy.map(|remedy| format!("\n{:8}{remedy}", ""));
+        let remedy = self.remedy.as_ref().map(|remedy| format!("\n{:8}{remedy}", ""));
         format!("{state:8}{}: {}{}", self.name, self.found, remedy.unwrap_or_default())
     }
 }
@@ -101,12 +101,8 @@ pub async fn doctor(args: DoctorArgs, common: &Common) -> Result<ExitCode> {
 }
 
 fn libtorch() -> Check {
-    if training::program().is_none() {
-        return Check::absent(
-            "libtorch",
-            training::ABSENT,
-            "To train here, install the cpu or cuda flavour.",
-        );
+    if let Some((lack, remedy)) = training::absence() {
+        return Check::absent("libtorch", lack, &format!("To train here, {remedy}."));
     }
     let remedy = "Install Herd again, or set LD_LIBRARY_PATH to the torch/lib folder of a PyTorch 2.11.0.";
     Check::of("libtorch", training::check().map(|folder| folder.display().to_string()), remedy)
@@ -195,7 +191,8 @@ fn writable_home(common: &Common) -> Result<PathBuf> {
 }
 
 async fn redis_version() -> Result<String> {
-    let asked = Command::new("redis-server").arg("--version").kill_on_drop(true).output();
+    let asked =
+        Command::from(embedded::redis_program("redis-server")).arg("--version").kill_on_drop(true).output();
     let answer = timeout(PATIENCE, asked).await.context("redis-server does not answer")?;
     let words = answer.context("redis-server could not be run")?.stdout;
     let words = String::from_utf8_lossy(&words);

@@ -4,7 +4,7 @@ use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, bail};
 use herd_client::{Cluster, Role, housekeeping::JobFilter};
-use herd_jobs::{JobAction, JobState, JobStatus, LENGTH_BINS, MAX_PLIES, Results};
+use herd_jobs::{JobAction, JobState, JobStatus, LENGTH_BINS, MAX_PLIES};
 use herd_records::Output;
 use serde_json::{Value, json};
 
@@ -55,9 +55,7 @@ pub async fn jobs(args: JobsArgs, common: &Common) -> Result<ExitCode> {
             return housekeeping::delete_jobs(cluster, filter.into(), yes, common).await;
         }
     };
-    for job in cluster.find_jobs(&id).await? {
-        cluster.client.change_job(&job.id, action).await?;
-    }
+    cluster.change_jobs(&id, action).await?;
     if action == JobAction::Resume && cluster.is_transient() {
         return wait(cluster, &id, Role::Owner, common).await;
     }
@@ -67,7 +65,7 @@ pub async fn jobs(args: JobsArgs, common: &Common) -> Result<ExitCode> {
 }
 
 async fn wait(cluster: &Cluster, id: &str, role: Role, common: &Common) -> Result<ExitCode> {
-    let results = Results::named(id, cluster.follow(cluster.find_jobs(id).await?, role).await?);
+    let results = cluster.wait(id, role).await?;
     common.print(|| results.json(), || results.summary())?;
     Ok(signals::status(results.is_done()))
 }

@@ -23,12 +23,7 @@ use std::{fmt::Display, net::SocketAddr, path::PathBuf, process::ExitCode, str::
 
 use anyhow::Result;
 use herd_checkpoint::Checkpoint;
-use herd_client::{
-    Cluster, Settings,
-    embedded::Hosting,
-    models::{is_path, load_outside},
-    token_in,
-};
+use herd_client::{Cluster, Settings, embedded::Hosting, token_in};
 use herd_records::Wanted;
 use herd_rules::Game;
 use serde_json::Value;
@@ -102,8 +97,7 @@ impl Common {
 
     /// A path needs no cluster.
     pub async fn fetch_model(&self, model: &str) -> Result<Checkpoint> {
-        let place = model.strip_prefix("model:").unwrap_or(model);
-        Ok(if is_path(place) { load_outside(place)? } else { self.connect()?.fetch_model(model).await? })
+        Ok(self.settings_with(&WorkerArgs::from_environment()?)?.fetch_model(model).await?)
     }
 
     /// Prints a command's result in the form asked for.

@@ -1,6 +1,6 @@
 //! `herd worker` and `herd workers`.
 
-use std::{ffi::OsStr, num::NonZeroU16, path::PathBuf, process::ExitCode, time::Duration};
+use std::{ffi::OsStr, num::NonZeroU16, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::{Arg, Command, builder::TypedValueParser, parser::ValueSource};
@@ -101,28 +101,19 @@ pub async fn work(args: WorkerArgs, common: &Common) -> Result<ExitCode> {
 }
 
 pub async fn list(common: &Common) -> Result<ExitCode> {
-    let cluster = common.connect()?;
-    let mut workers: Vec<Worker> = Vec::new();
-    // An embedded worker that has just been started takes a moment to report, and to prove its engines.
-    for _ in 0..1000 {
-        workers = cluster.client.workers().await?;
-        if cluster.embedded().is_none() || workers.iter().any(|worker| !worker.proving_engines) {
-            break;
-        }
-        tokio::time::sleep(Duration::from_millis(5)).await;
-    }
-    let json = |worker: &Worker| {
-        json!({
-            "id": worker.id, "device": worker.device, "threads": worker.threads, "version": worker.version,
-            "games_per_second": worker.games_per_second, "models": worker.models,
-            "engines": Value::from_iter(worker.engines.iter().map(|offer| (offer.name.as_str(), offer.identity.as_str()))),
-            "proving_engines": worker.proving_engines, "broken_engines": worker.broken_engines, "passed_over": worker.passed_over,
-        })
-    };
+    let workers = common.connect()?.workers().await?;
     let row = |worker: &Worker| {
         let engines = worker.engines.iter().map(|offer| offer.name.as_str()).collect::<Vec<_>>().join(", ");
         let (threads, speed) = (worker.threads.to_string(), format!("{:.1}", worker.games_per_second));
-        vec![worker.id.clone(), worker.device.clone(), threads, speed, worker.models.join(", "), engines]
+        vec![
+            worker.id.clone(),
+            worker.device.clone(),
+            threads,
+            speed,
+            worker.models.join(", "),
+            engines,
+            worker.families.join(", "),
+        ]
     };
     let remarks = workers.iter().flat_map(|worker| {
         let broken = worker
@@ -137,10 +128,12 @@ pub async fn list(common: &Common) -> Result<ExitCode> {
         )
     });
     common.print(
-        || json!({ "workers": Value::from_iter(workers.iter().map(json)) }),
+        || json!({ "workers": Value::from_iter(workers.iter().map(Worker::json)) }),
         || {
-            table(&["Worker", "Device", ">Threads", ">Games/s", "Models", "Engines"], workers.iter().map(row))
-                + &remarks.collect::<String>()
+            table(
+                &["Worker", "Device", ">Threads", ">Games/s", "Models", "Engines", "Families"],
+                workers.iter().map(row),
+            ) + &remarks.collect::<String>()
         },
     )
 }

@@ -147,6 +147,7 @@ fn metered_worker(farm: &Farm, host: DeviceHost, most_models: usize) -> (Arc<Met
         threads: 1,
         models: Arc::new(Metered(host, meters.clone())),
         most_models,
+        own_families: Default::default(),
         engines: EngineConfig::load(Some(&farm.desk.path("no-engines.toml"))).unwrap(),
         engine_pool: 1,
     };

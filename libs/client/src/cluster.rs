@@ -1,19 +1,23 @@
 //! Reaching a cluster: one at an address, or the embedded one in the home folder.
 
 use std::{
+    collections::BTreeMap,
     fs,
     io::Write,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
+use herd_jobs::{ModelInfo, Worker};
 use herd_proto::Client;
 
 use crate::{
     Caller, Error, Result, WorkerSettings,
     embedded::{Addresses, Attachment, EmbeddedError, Hosting},
 };
+
+const WORKER_START: Duration = Duration::from_secs(10);
 
 /// The defaults give the embedded cluster in the usual home folder. No environment variable changes them.
 #[derive(Clone, Default)]
@@ -69,17 +73,21 @@ pub struct Cluster {
     pub client: Client,
     pub settings: Settings,
     embedded: Option<Attachment>,
+    /// By family: see [`Cluster::add_weightless_model`].
+    pub(crate) weightless_models: BTreeMap<String, ModelInfo>,
 }
 
 impl Cluster {
     /// Blocks while an embedded cluster starts. It needs a tokio runtime.
     pub fn connect(settings: Settings) -> Result<Cluster> {
-        if let Some(address) = &settings.address {
-            return Ok(Cluster { client: settings.remote_client(address)?, settings, embedded: None });
-        }
-        let attachment = Attachment::open(&settings, Addresses::default())?;
-        let client = Client::new(&attachment.endpoint.address, &attachment.endpoint.token)?;
-        Ok(Cluster { client, settings, embedded: Some(attachment) })
+        let (client, embedded) = match &settings.address {
+            Some(address) => (settings.remote_client(address)?, None),
+            None => {
+                let attachment = Attachment::open(&settings, Addresses::default())?;
+                (Client::new(&attachment.endpoint.address, &attachment.endpoint.token)?, Some(attachment))
+            }
+        };
+        Ok(Cluster { client, settings, embedded, weightless_models: BTreeMap::new() })
     }
 
     pub fn caller(&self) -> &Caller {
@@ -93,6 +101,33 @@ impl Cluster {
     /// Whether the cluster lasts only as long as the programs that use it.
     pub fn is_transient(&self) -> bool {
         self.embedded().is_some_and(|embedded| !embedded.is_kept_up())
+    }
+
+    /// Lets jobs be left to run on an embedded cluster, for as long as this lasts.
+    pub fn keep_up(&mut self) -> Result<()> {
+        self.embedded.as_mut().map_or(Ok(()), Attachment::keep_up)
+    }
+
+    /// For a job that is to be left running.
+    pub fn require_lasting(&self) -> Result<()> {
+        if self.is_transient() {
+            let advice = "--detach needs a cluster that stays up: run `herd up` first, or give --cluster";
+            return Err(Error::Invalid(advice.into()));
+        }
+        Ok(())
+    }
+
+    /// An embedded worker that has just been started gets a moment to report, and to prove its engines.
+    pub async fn workers(&self) -> Result<Vec<Worker>> {
+        let started = Instant::now();
+        loop {
+            let workers = self.client.workers().await?;
+            let is_ready = workers.iter().any(|worker| !worker.proving_engines);
+            if is_ready || self.embedded.is_none() || started.elapsed() > WORKER_START {
+                return Ok(workers);
+            }
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
     }
 
     /// Waits for a cluster that is away. Its users must also wait for [`Caller::stopped`].

@@ -67,6 +67,13 @@ pub enum Error {
          or start their lines with #"
     )]
     UnreadableBook { skipped: usize, entries: usize },
+    #[error(
+        "{model} is of the family {family}, whose weights Herd never opens: `herd.serve` plays them, and \
+         `herd.download` returns them"
+    )]
+    OwnFamily { model: String, family: String },
+    #[error("none of the games has a move that this model can score: {0}")]
+    NothingToScore(String),
     #[error("there is no opening to play from")]
     EmptyBook,
     #[error("{0}, and --openings has some")]

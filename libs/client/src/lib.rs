@@ -16,10 +16,13 @@ mod hub;
 pub mod metrics;
 pub mod models;
 mod publisher;
+pub mod rating;
+pub mod score;
 pub mod server;
 mod submit;
 pub mod tables;
 mod watch;
+pub mod weights;
 mod worker;
 
 pub use caller::{Caller, Observer, Progress, ProgressBar, Stop};

@@ -7,7 +7,7 @@ use herd_jobs::{Model, ModelHash, ModelInfo, Provenance};
 use herd_proto::Client;
 
 use crate::{
-    Cluster, Error, Result,
+    Cluster, Error, Result, Settings,
     hub::Repository,
     publisher::{describe, upload_checkpoint},
 };
@@ -43,9 +43,24 @@ async fn look_up(client: &Client, model: &str) -> Result<Option<ModelInfo>> {
     }
 }
 
+impl Settings {
+    /// As [`Cluster::fetch_model`], but a path needs no cluster.
+    pub async fn fetch_model(&self, model: &str) -> Result<Checkpoint> {
+        let place = model.strip_prefix("model:").unwrap_or(model);
+        if is_path(place) {
+            load_outside(place)
+        } else {
+            Cluster::connect(self.clone())?.fetch_model(model).await
+        }
+    }
+}
+
 impl Cluster {
     /// Makes sure that the cluster has the checkpoint, and says which it is.
     pub async fn pin_model(&self, model: &str) -> Result<ModelInfo> {
+        if let Some(info) = self.weightless_models.get(model) {
+            return Ok(info.clone());
+        }
         match look_up(&self.client, model).await? {
             Some(info) => Ok(info),
             None => Ok(upload_checkpoint(&self.client, &load_outside(model)?).await?),
@@ -72,6 +87,9 @@ impl Cluster {
     async fn fetch(&self, model: &str) -> Result<(Checkpoint, Option<ModelInfo>)> {
         let model = model.strip_prefix("model:").unwrap_or(model);
         let Some(info) = look_up(&self.client, model).await? else { return Ok((load_outside(model)?, None)) };
+        if info.known_family().is_none() {
+            return Err(Error::OwnFamily { model: info.label(), family: info.family });
+        }
         let checkpoint = Checkpoint::from_bundle(&self.client.download(info.hash).await?);
         Ok((checkpoint.map_err(|cause| Error::Checkpoint { name: info.label(), cause })?, Some(info)))
     }

@@ -99,7 +99,15 @@ impl Publisher {
         checkpoint: &Checkpoint,
         tags: Vec<String>,
     ) -> Result<ModelInfo, ClientError> {
-        let uploaded = upload_checkpoint(&self.client, checkpoint).await?;
+        self.publish_uploaded(upload_checkpoint(&self.client, checkpoint).await?, tags).await
+    }
+
+    /// As [`Publisher::publish`], for one that the cluster has under no name.
+    pub async fn publish_uploaded(
+        &self,
+        uploaded: ModelInfo,
+        tags: Vec<String>,
+    ) -> Result<ModelInfo, ClientError> {
         let model =
             ModelInfo { name: self.writer.name.clone(), expendable: self.keep_is_default, ..uploaded };
         self.client.publish(&self.writer, &model, tags, self.keep).await?;

@@ -27,6 +27,22 @@ impl Cluster {
         Ok(Results::named(id, reports))
     }
 
+    /// As [`Cluster::follow`], for the job with this id, or else the ladder or tournament.
+    pub async fn wait(&self, id: &str, role: Role) -> Result<Results> {
+        Ok(Results::named(id, self.follow(self.find_jobs(id).await?, role).await?))
+    }
+
+    /// Changes the job with this id, or else the matches of the ladder or tournament.
+    pub async fn change_jobs(&self, id: &str, action: JobAction) -> Result<()> {
+        let mut jobs = self.find_jobs(id).await?;
+        // Running jobs go first, so that a series that cannot be deleted loses nothing.
+        jobs.sort_by_key(|job| job.state != JobState::Running);
+        for job in jobs {
+            self.client.change_job(&job.id, action).await?;
+        }
+        Ok(())
+    }
+
     /// Returns when every job has stopped, or with the results so far if the caller stops it.
     pub async fn follow(&self, jobs: Vec<JobStatus>, role: Role) -> Result<Vec<Report>> {
         let reports: Vec<RefCell<Report>> = jobs.into_iter().map(|job| Report::new(job).into()).collect();

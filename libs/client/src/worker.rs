@@ -40,6 +40,7 @@ impl WorkerSettings {
         Ok(Settings {
             threads,
             models: Arc::new(self.host()?),
+            own_families: Default::default(),
             most_models: self.max_models.map_or(32, |models| models.get().into()),
             engines: EngineConfig::load(self.engines.as_deref())?,
             engine_pool,

@@ -3,6 +3,7 @@
 //! A token is the sum of some rows of the embedding. A move's logit is the sum of some outputs of the head.
 //! A family only says which rows.
 
+pub mod arrays;
 mod coordinates;
 mod family;
 mod history;

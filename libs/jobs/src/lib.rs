@@ -4,6 +4,7 @@
 //! [`GameOutcome`], which a [`Report`] adds up. `herd-proto` carries all of these between processes.
 
 mod games;
+mod history;
 mod job;
 mod models;
 mod outcome;
@@ -26,7 +27,7 @@ pub use job::{
     BookChoice, DEFAULT_MAX_PLIES, Job, JobKind, JobSpec, Ladder, MAX_GAMES, MAX_PLIES, Openings, Player,
     Series, SeriesKind, fresh_id,
 };
-pub use models::{BlobHash, HashError, Model, ModelHash, ModelInfo, ModelRef};
+pub use models::{BlobHash, HashError, Model, ModelHash, ModelInfo, ModelRef, known_family};
 pub use outcome::GameOutcome;
 pub use provenance::{Difference, Provenance};
 pub use question::{Answer, Candidate, Opinion, Question};

@@ -94,6 +94,11 @@ impl fmt::Display for ModelRef {
     }
 }
 
+/// The one of Herd's families that has this name.
+pub fn known_family(name: &str) -> Option<Family> {
+    serde_json::from_value(name.into()).ok()
+}
+
 /// One checkpoint.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ModelInfo {
@@ -123,16 +128,20 @@ impl ModelInfo {
 
     /// `None` for a user's own.
     pub fn known_family(&self) -> Option<Family> {
-        serde_json::from_value(self.family.as_str().into()).ok()
+        known_family(&self.family)
     }
 
     pub fn reference(&self) -> ModelRef {
         ModelRef::new(&self.name, self.step)
     }
 
-    /// `NAME@STEP`, or the start of the hash for a checkpoint with no name.
+    /// `NAME@STEP`. A checkpoint with no name goes by the start of its hash, or by its family if that is a user's own.
     pub fn label(&self) -> String {
-        if self.name.is_empty() { self.short_hash() } else { self.reference().to_string() }
+        match self.name.as_str() {
+            "" if self.known_family().is_some() => self.short_hash(),
+            "" => self.family.clone(),
+            _ => self.reference().to_string(),
+        }
     }
 
     pub fn short_hash(&self) -> String {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use herd_rules::Game;
+use serde_json::{Value, json};
 
 use crate::{JobStatus, ModelInfo, ModelRef, Question};
 
@@ -15,6 +16,10 @@ pub struct Worker {
     pub engines: Vec<EngineOffer>,
     /// Engines that failed their proof, and why.
     pub broken_engines: BTreeMap<String, String>,
+    /// The users' own families that it runs, besides Herd's.
+    pub families: Vec<String>,
+    /// Whether it takes only jobs that need one of those.
+    pub only_families: bool,
     pub refusals: Vec<Refusal>,
     /// The labels of the checkpoints that it has loaded.
     pub models: Vec<String>,
@@ -22,6 +27,19 @@ pub struct Worker {
     pub version: String,
     /// The orchestrator sets this, to why it gets no lease of each running job that it cannot run.
     pub passed_over: BTreeMap<String, String>,
+}
+
+impl Worker {
+    /// As `herd workers` lists it.
+    pub fn json(&self) -> Value {
+        let engines = self.engines.iter().map(|offer| (offer.name.as_str(), offer.identity.as_str()));
+        json!({
+            "id": self.id, "device": self.device, "threads": self.threads, "version": self.version,
+            "games_per_second": self.games_per_second, "models": self.models, "families": self.families,
+            "engines": Value::from_iter(engines), "proving_engines": self.proving_engines,
+            "broken_engines": self.broken_engines, "passed_over": self.passed_over,
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -58,7 +58,9 @@ impl Scheduler {
     /// Prefers a worker that has the model loaded.
     async fn choose_worker(&self, Question { game, player, .. }: &Question) -> Result<String, Error> {
         let started = Instant::now();
-        let why_not = |worker: &Worker| placement::why_cannot_play(worker, *game, player, &BTreeMap::new());
+        let why_not = |worker: &Worker| {
+            placement::why_cannot_play(worker, *game, std::slice::from_ref(player), &BTreeMap::new())
+        };
         let has_model =
             |worker: &Worker| player.model.iter().any(|model| worker.models.contains(&model.label()));
         loop {

@@ -43,11 +43,29 @@ pub(super) fn why_not(worker: &Worker, job: &JobStatus) -> Option<String> {
     if let Some(reason) = refusal(worker, job) {
         return Some(format!("it was set aside: {reason}"));
     }
-    job.spec.players().iter().find_map(|player| why_cannot_play(worker, job.spec.game, player, &job.engines))
+    why_cannot_play(worker, job.spec.game, job.spec.players(), &job.engines)
 }
 
 /// `pinned` has the identity that each engine must have, if it must have one.
 pub(super) fn why_cannot_play(
+    worker: &Worker,
+    game: Game,
+    players: &[Player],
+    pinned: &BTreeMap<String, String>,
+) -> Option<String> {
+    let models = players.iter().filter_map(|player| player.model.as_ref());
+    let own_families =
+        Vec::from_iter(models.filter(|model| model.known_family().is_none()).map(|model| &model.family));
+    if let Some(family) = own_families.iter().find(|family| !worker.families.contains(family)) {
+        return Some(format!("it does not serve the family {family}, as `herd.serve` does in Python"));
+    }
+    if worker.only_families && own_families.is_empty() {
+        return Some("it plays only the callables of one Python program".into());
+    }
+    players.iter().find_map(|player| why_no_engine(worker, game, player, pinned))
+}
+
+fn why_no_engine(
     worker: &Worker,
     game: Game,
     player: &Player,

@@ -30,7 +30,7 @@ messages! {
     Refusal { attempt, reason };
     Worker {
         id, device, threads, proving_engines, engines, broken_engines, refusals, models, games_per_second, version,
-        passed_over
+        passed_over, families, only_families
     };
     Poll { worker, leases, wanted_items as appetites, follows, leaving };
     Lease { id, job, first_item, end_item };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use axum::extract::State;
-use herd_jobs::{Model, Worker};
+use herd_jobs::{Model, ModelInfo, Worker};
 use herd_rules::Game;
 use maud::{Markup, html};
 
@@ -53,7 +53,7 @@ fn row(model: &Model) -> Option<Vec<Markup>> {
     Some(vec![
         html! {
             a.name href={ "/models/" (model.name) } { (model.name) }
-            small { (latest.family) " · " (latest.game_name()) " · " (compact(latest.parameters as f64, 3)) " parameters" }
+            small { (outline(latest)) }
         },
         html! { (count(model.checkpoints.len() as u64)) },
         html! { (count(latest.step)) },
@@ -76,4 +76,12 @@ pub async fn models(State(dashboard): Shared) -> Result<Html, Failure> {
             }
         }
     }))
+}
+
+/// The family, the game and the size. A user's own weights may come with neither of the last two.
+pub(super) fn outline(checkpoint: &ModelInfo) -> String {
+    let game = checkpoint.game.map(|game| format!(" · {game}"));
+    let parameters = compact(checkpoint.parameters as f64, 3);
+    let size = (checkpoint.parameters > 0).then(|| format!(" · {parameters} parameters"));
+    format!("{}{}{}", checkpoint.family, game.unwrap_or_default(), size.unwrap_or_default())
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::{
     download::offers_site,
-    models::{loss, play_address, tagged},
+    models::{loss, outline, play_address, tagged},
     strength::Strength,
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
     chart::{Chart, Point, Scale, Series},
     dashboard::Shared,
     layout::{Html, Page, Section},
-    numbers::{capitalised, compact, count, duration},
+    numbers::{capitalised, count, duration},
     widgets::{Paging, address, card, elo, facts, message, pill, placeholder, table, tile},
 };
 
@@ -157,7 +157,7 @@ fn heading(run: &Run, model: &Model) -> Markup {
                 p {
                     @if run.training { (pill("running", "training")) " " }
                     @if let Some(latest) = model.checkpoints.last() {
-                        (latest.family) " · " (latest.game_name()) " · " (compact(latest.parameters as f64, 3)) " parameters"
+                        (outline(latest))
                     }
                 }
             }

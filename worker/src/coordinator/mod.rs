@@ -60,12 +60,12 @@ pub(crate) struct Coordinator {
 
 impl Coordinator {
     pub fn start(link: Arc<dyn Link>, settings: Settings) -> Result<Coordinator, WorkerError> {
-        let Settings { threads, models, most_models, engines, engine_pool } = settings;
+        let Settings { threads, models, own_families, most_models, engines, engine_pool } = settings;
         let queues = Arc::new(WorkQueues {
             threads,
             loop_settings: LoopSettings {
                 batch_games: models.batch_games(),
-                groups: if models.is_asynchronous() { 2 } else { 1 },
+                groups: if models.is_asynchronous() || !own_families.loaders.is_empty() { 2 } else { 1 },
                 cache_bytes: models.cache_bytes() / threads,
             },
             cores: Cores::new(threads),
@@ -106,10 +106,12 @@ impl Coordinator {
             threads: threads as u32,
             proving_engines: true,
             version: VERSION.into(),
+            families: own_families.loaders.keys().cloned().collect(),
+            only_families: own_families.only,
             ..Worker::default()
         };
         tracing::info!("worker {} on {} with {threads} threads", status.id, status.device);
-        let model_cache = ModelCache::new(link, models, queues.cores.clone());
+        let model_cache = ModelCache::new(link, models, own_families, queues.cores.clone());
         Ok(Coordinator {
             status,
             queues,
@@ -194,6 +196,7 @@ impl Coordinator {
 
     fn apply_orders(&mut self, lease: Option<Lease>, revoked: Vec<u64>) {
         self.may_poll = true;
+        self.model_cache.own_families.offered.cancel();
         for lease in revoked {
             self.jobs.values_mut().for_each(|state| state.revoke(lease));
         }

@@ -14,10 +14,7 @@ use herd::{
 use herd_client::Cluster;
 use herd_trainer::runs::{LoopFile, LoopRun};
 
-use crate::{
-    arguments::{RunArgs, positive},
-    history,
-};
+use crate::arguments::{RunArgs, positive};
 
 #[derive(clap::Args)]
 pub struct LoopArgs {
@@ -62,7 +59,7 @@ async fn run(file: &LoopFile, folder: &Path, cluster: &Cluster, common: &Common)
     if let Some(embedded) = cluster.embedded() {
         output::note(embedded.invitation(&std::io::stderr()));
     }
-    let (run, is_complete) = loop_run.run(defaults, |round| output::note(history::line(round))).await?;
-    common.print(|| history::json(&run), || history::text(&run))?;
+    let (run, is_complete) = loop_run.run(defaults, |round| output::note(round.line())).await?;
+    common.print(|| run.history_json(), || run.history_table())?;
     Ok(signals::status(is_complete))
 }

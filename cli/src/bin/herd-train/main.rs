@@ -1,7 +1,6 @@
 //! `herd` with the commands that train, and so with LibTorch.
 
 mod arguments;
-mod history;
 mod loops;
 mod ppo;
 mod train;

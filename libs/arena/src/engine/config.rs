@@ -36,6 +36,12 @@ impl EngineConfig {
         Self::read(file).map_err(|cause| EngineError::Config { file: file.into(), cause: cause.to_string() })
     }
 
+    /// Offers none, not even those that are installed.
+    pub fn none() -> EngineConfig {
+        let disabled = WELL_KNOWN.map(|name| (name.into(), Entry { enabled: false, ..Entry::default() }));
+        EngineConfig { entries: disabled.into(), ..EngineConfig::default() }
+    }
+
     fn read(file: &Path) -> Result<EngineConfig, Box<dyn std::error::Error>> {
         let text = fs::read_to_string(file)?;
         let entries: BTreeMap<String, Entry> = toml::from_str(text.trim_start_matches('\u{feff}'))?;

@@ -168,7 +168,7 @@ impl Contest {
         Contest { players: self.players.iter().map(timed).collect(), ..self.clone() }
     }
 
-    pub(crate) fn has_engine(&self) -> bool {
+    pub fn has_engine(&self) -> bool {
         self.players.iter().any(|player| matches!(player, PlayerSpec::Engine(_)))
     }
 

@@ -20,7 +20,7 @@ use std::{
 pub use attachment::Attachment;
 pub use error::EmbeddedError;
 pub use host::{HostSettings, host};
-pub use redis::check_data;
+pub use redis::{check_data, redis_program};
 use serde::{Deserialize, Serialize};
 
 use crate::{Caller, Error, Result, WorkerSettings};

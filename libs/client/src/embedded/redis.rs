@@ -2,7 +2,7 @@
 
 use std::{
     convert::Infallible,
-    fs, io,
+    env, fs, io,
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
@@ -67,6 +67,18 @@ impl<'a> Redis<'a> {
     }
 }
 
+/// One of Redis's programs: that on the `PATH`, or else the copy that comes with the Python package.
+pub fn redis_program(name: &str) -> std::process::Command {
+    let mut path = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    if let Ok(herd) = env::current_exe() {
+        path.push(":");
+        path.push(herd.with_file_name("../lib/herd/redis/bin"));
+    }
+    let mut command = std::process::Command::new(name);
+    command.env("PATH", path);
+    command
+}
+
 fn messages_path(home: &Path) -> PathBuf {
     redis_log::folder(home).join("redis.log")
 }
@@ -101,7 +113,7 @@ async fn has_loaded(socket: &Path) -> io::Result<bool> {
 fn spawn(run: &RunFolder, socket: &Path) -> Result<Child> {
     let folder = redis_log::folder(&run.home);
     fs::create_dir_all(&folder)?;
-    let mut command = Command::new("redis-server");
+    let mut command = Command::from(redis_program("redis-server"));
     command.args(["--port", "0", "--save", "", "--appendonly", "yes", "--appendfsync", "always"]);
     command.args(["--unixsocketperm", "700", "--unixsocket"]).arg(socket).current_dir(&folder);
     command

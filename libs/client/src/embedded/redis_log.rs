@@ -5,10 +5,10 @@ use std::{
     io::{self, Write},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Stdio,
 };
 
-use super::EmbeddedError;
+use super::{EmbeddedError, redis_program};
 use crate::{Caller, Error, Result};
 
 /// A sound log ends in a line feed, or in a snapshot's checksum, of which fewer bytes than this may be zero.
@@ -71,7 +71,7 @@ pub fn repair(home: &Path) -> Result<String> {
     let path = newest(home).ok_or(EmbeddedError::NoLog)?;
     let copy = folder(home).join(format!("damaged-{:08x}.aof", rand::random::<u32>()));
     let size = fs::copy(&path, &copy).map_err(Error::at(&copy))?;
-    let mut fixer = Command::new("redis-check-aof")
+    let mut fixer = redis_program("redis-check-aof")
         .arg("--fix")
         .arg(&path)
         .stdin(Stdio::piped())

@@ -9,12 +9,16 @@ use crate::{
     with_suggestion,
 };
 use herd_arena::{ModelSpec, PlayerSpec};
-use herd_client::Cluster;
+use herd_client::{
+    Cluster,
+    rating::{Gate, Keep, Rate, RatingSettings},
+};
 use herd_rules::{Game, Rules};
-use herd_stats::{EloModel, Sprt};
 use serde::Deserialize;
 
 const EXAMPLE: &str = include_str!("../../../../examples/loop.toml");
+/// PPO publishes every few seconds, and rating without a break would take the workers from its rollouts.
+const PPO_INTERVAL_SECONDS: u32 = 60;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,85 +51,14 @@ pub struct Feed {
     pub window: u64,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Rate {
-    pub anchors: Vec<String>,
-    pub games: u64,
-    pub max_plies: u32,
-    pub seed: u64,
-    /// Of the checkpoints as players, such as `lookahead=1`.
-    pub settings: String,
-    /// The least seconds from one round to the next.
-    pub every: Option<u32>,
-}
-
-impl Default for Rate {
-    fn default() -> Rate {
-        let anchors = vec!["random".into(), "alphabeta:depth=1".into()];
-        Rate {
-            anchors,
-            games: 200,
-            max_plies: herd_jobs::DEFAULT_MAX_PLIES,
-            seed: 0,
-            settings: String::new(),
-            every: None,
-        }
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Gate {
-    pub sprt: [f64; 2],
-    pub alpha: f64,
-    pub beta: f64,
-    pub games: u64,
-}
-
-impl Default for Gate {
-    fn default() -> Gate {
-        Gate { sprt: [0.0, 30.0], alpha: 0.05, beta: 0.05, games: 2000 }
-    }
-}
-
-impl Gate {
-    pub fn test(&self) -> Result<Sprt> {
-        let [elo0, elo1] = self.sprt;
-        Sprt::new(elo0, elo1, self.alpha, self.beta, EloModel::Logistic).within("[gate]")
-    }
-}
-
-/// 0 keeps all.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Keep {
-    pub checkpoints: Option<u32>,
-    pub rounds: u32,
-}
-
-impl Default for Keep {
-    fn default() -> Keep {
-        Keep { checkpoints: None, rounds: 50 }
-    }
-}
-
 impl LoopFile {
     pub fn parse(text: &str) -> Result<LoopFile> {
         let file: LoopFile = toml::from_str(text)
             .map_err(|cause| RunError::LoopSettings(with_suggestion(&cause.to_string())))?;
-        for (key, games) in [("rate.games", file.rate.games), ("gate.games", file.gate.games)] {
-            require(
-                games > 0 && games.is_multiple_of(2),
-                format!("{key} is {games}, and games are played in pairs"),
-            )?;
-        }
-        file.gate.test()?;
+        file.rating().to_loop().map_err(|cause| RunError::LoopSettings(cause.to_string()))?;
         file.train.as_ref().map_or(Ok(()), LoopTraining::check)?;
-        for player in file.rate.anchors.iter().chain(file.feed.iter().map(|feed| &feed.player)) {
+        if let Some(Feed { ref player, games, window }) = file.feed {
             player.parse::<PlayerSpec>().within(format!("the player {player:?}"))?;
-        }
-        if let Some(Feed { games, window, .. }) = file.feed {
             require(
                 (1..=window).contains(&games),
                 format!("feed.games is {games}, not from 1 to feed.window"),
@@ -141,6 +74,19 @@ impl LoopFile {
             "[ppo] has its own games and settings: leave out [feed] and [recipe]",
         )?;
         Ok(file)
+    }
+
+    pub(super) fn rating(&self) -> RatingSettings {
+        let every = self.rate.every.or(self.ppo.as_ref().map(|_| PPO_INTERVAL_SECONDS));
+        // A loop's own trainer prunes as it publishes. Another run's checkpoints go only if the file says so.
+        let checkpoints = self.keep.checkpoints.filter(|_| self.train.is_none());
+        RatingSettings {
+            name: self.name.clone(),
+            rules: self.rules,
+            rate: Rate { every, ..self.rate.clone() },
+            gate: self.gate.clone(),
+            keep: Keep { checkpoints, ..self.keep },
+        }
     }
 
     /// The example loop, under a name that no model has.

@@ -123,7 +123,7 @@ pub async fn train(loop_run: &LoopRun<'_>, table: &LoopTraining, defaults: RunSe
         claimed.keep_by_default(USUAL_KEEP);
         claimed.publishes_parent = true;
         claimed.recipe(&changes).within("[recipe]")?;
-        loop_run.activate().await?;
+        loop_run.rating.activate().await?;
         if let Some(given) = &file.ppo {
             let changes = &mut Changes::from_flag(&format!("rules={}", file.rules))?;
             changes.add(given.clone());
