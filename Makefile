@@ -8,11 +8,13 @@ DASHBOARDS := k8s/components/monitoring/dashboards
 GRAFANA_SDK := scripts/python.sh 'grafana-foundation-sdk==1769699379!11.6.0' --
 PEERS = torch==$(shell sed -n 's/^torch_version=//p' scripts/setup.sh) transformers==5.27.1 llama-cpp-python==0.3.38 gguf==0.19.0 \
 	onnx==1.24.0 onnxruntime==1.32.0 chess==2.1.1
+# PyPI's PyTorch needs 3 GB of CUDA's libraries, and conda-forge's does not.
+TORCH_PYTHON = "$$(PATH=$$(scripts/conda.sh pytorch-cpu) && command -v python3)"
 # The oldest, one that writes round numbers with an exponent, the newest, and the fork.
 REDIS_SERVERS := redis-server=6.2.6 redis-server=7.2.4 redis-server=8.8.0 valkey-server=9.1.0
 REDIS_TESTS := redis:: recovery:: storage::a_full_redis cluster::a_match_outlives rollouts::
 
-.PHONY: build wasm demo test gpu-sim gpu-check lint bench scale fuzz chaos wxf-check install dist dashboards services-test k8s-lint k8s-test
+.PHONY: build wasm wheel example-test bench-python demo test gpu-sim gpu-check lint bench scale fuzz chaos wxf-check install dist dashboards services-test k8s-lint k8s-test
 
 # The browser's module is left out where it cannot be built.
 build:
@@ -23,6 +25,10 @@ build:
 wasm:
 	scripts/wasm.sh
 
+wheel: wasm
+	@scripts/setup.sh
+	scripts/wheel.sh
+
 demo:
 	@scripts/setup.sh
 	$(BUILD)
@@ -31,6 +37,11 @@ demo:
 test: wasm
 	@scripts/setup.sh test
 	cargo test --release --locked --workspace
+	scripts/wheel.sh
+	scripts/with-wheel.sh python3 pytest python/tests
+
+example-test: wheel
+	scripts/with-wheel.sh $(TORCH_PYTHON) pytest python/tests/test_example.py
 
 gpu-sim: target/gpu-sim/libcuda.so.1
 
@@ -45,7 +56,8 @@ lint:
 	shellcheck scripts/*.sh scripts/k8s/*.sh gpu-sim/*.sh bench/gpu_check/run .ci/run
 	scripts/python.sh ruff==0.17.8 -- ruff check
 	scripts/python.sh ruff==0.17.8 -- ruff format --check
-	scripts/python.sh mypy==2.5.0 -- mypy --strict --ignore-missing-imports bench scripts
+	scripts/python.sh mypy==2.5.0 numpy==2.4.6 pytest==9.2.0 -- mypy --strict --ignore-missing-imports \
+		bench scripts python/herd python/tests
 	mkdir -p target/dashboards
 	$(GRAFANA_SDK) scripts.dashboards target/dashboards
 	diff -r $(DASHBOARDS) target/dashboards
@@ -53,6 +65,9 @@ lint:
 bench: wasm build gpu-sim
 	cargo build --release --locked --package herd --package herd-worker --example bare_loop
 	scripts/python.sh $(PEERS) -- bench $(if $(DATA),--data "$$DATA") $(OPTIONS)
+
+bench-python: wheel
+	scripts/with-wheel.sh $(TORCH_PYTHON) bench.python $(OPTIONS)
 
 gpu-check:
 	@scripts/setup.sh

@@ -6,6 +6,7 @@ set -euo pipefail
 
 declare -A versions=(
   [coredns]=1.8.4 [etcd]=3.4.16 [minio-server]=2025.01.20.14.49.07 [prometheus]=2.34.0 [rust]=1.96.0
+  [pytorch-cpu]=2.14.1 [valkey-server]=9.1.0
   [kubernetes-client]=1.34.3 [kubernetes-node]=1.34.3 [kubernetes-server]=1.34.3
 )
 # These must lie in their package's folder, at its version.
