@@ -17,11 +17,13 @@ const LIBTORCH: &str = "2.11.0";
 const CALLER: &str = "HERD_PROGRAM";
 
 #[derive(clap::Subcommand)]
-pub enum Training<T: Args, P: Args, L: Args, D: Args> {
+pub enum Training<T: Args, P: Args, A: Args, L: Args, D: Args> {
     /// Train a model on recorded games, publishing checkpoints as it goes.
     Train(T),
     /// Make a model stronger by playing games, with PPO.
     Ppo(P),
+    /// Make a model stronger by self-play with search, from another model or from nothing.
+    Alphazero(A),
     /// Train, rate each new checkpoint, and promote those that beat the best.
     Loop(L),
     /// Run the example loop, which trains a small model and rates each checkpoint.

@@ -22,7 +22,7 @@ pub mod wire {
 }
 
 /// Processes that differ in this refuse each other.
-pub const PROTOCOL: &str = "4";
+pub const PROTOCOL: &str = "5";
 pub const PROTOCOL_HEADER: &str = "herd-protocol";
 pub const VERSION_HEADER: &str = "herd-version";
 /// `herd.proto` itself, for reflection.

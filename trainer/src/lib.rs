@@ -8,6 +8,7 @@
 //! [`runs`] puts this to work on a cluster: it claims a name, publishes, resumes, and has games played.
 
 mod all_reduce;
+pub mod alphazero;
 mod autograd;
 mod corpus;
 mod data_parallel;

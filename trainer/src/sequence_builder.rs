@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use herd_encoding::{Encoder, Encoding};
 use herd_model::Sequences;
-use herd_rules::{Board, Move, MoveList, Position, Side};
+use herd_rules::{Board, Move, MoveList, Position, Side, xiangqi};
 
 /// A game, whose moves are legal.
 pub struct GameView<'a> {
@@ -12,6 +12,17 @@ pub struct GameView<'a> {
     pub moves: &'a [Move],
     /// Who is to win, for a family that is told.
     pub winner: Side,
+}
+
+/// Swaps left and right, in a game whose rules do not tell them apart. Returns what does the same to a move.
+pub(crate) fn mirror(start: &mut Board) -> Option<fn(Move) -> Move> {
+    match start {
+        Board::Xiangqi(position) => {
+            *position = position.mirrored();
+            Some(|played| Move::xiangqi(xiangqi::mirror(played.from()), xiangqi::mirror(played.to())))
+        }
+        Board::Chess(_) => None,
+    }
 }
 
 /// As much of a game as fits in the context: exactly what the model sees when it plays these plies.

@@ -58,6 +58,12 @@ impl Recipe {
         Recipe::from(Preset::ALL[0]).with(Changes::from_toml(text)?.0)
     }
 
+    /// Every key that [`Changes::apply`] takes.
+    pub(crate) fn keys() -> impl Iterator<Item = String> {
+        let usual = Recipe::from(Preset::ALL[0]).table().into_iter().map(|(key, _)| key);
+        usual.chain(["preset", "micro_batch_tokens", "warmup_steps", "precision"].map(String::from))
+    }
+
     /// The keys whose values differ.
     pub fn differences(&self, other: &Recipe) -> Vec<String> {
         let (ours, theirs) = (self.table(), other.table());

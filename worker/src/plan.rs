@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::RwLock};
 
 use herd_arena::{
-    Failure, GameRecord, GameSetup, Labeller, MoveNote, Pace, PlayerSpec, Plies, Seat, Stream,
+    Failure, GameRecord, GameSetup, Labeller, MoveNote, Pace, PlayerSpec, Plies, Seat, SelfPlayer, Stream,
     engine::{Engines, Line, Table},
     level_opening, stream,
 };
@@ -50,8 +50,11 @@ impl Plan {
         match (spec.kind(), &players[..]) {
             (JobKind::Rollout, [PlayerSpec::Model(model), _])
                 if model.search.is_none() && model.time.is_none() => {}
+            (JobKind::Rollout, [PlayerSpec::Model(model)]) if model.search.is_some() => {}
             (JobKind::Rollout, _) => {
-                return Err("a rollout's first player is a model that does not search".into());
+                return Err(
+                    "a rollout's first player is a model that searches only if it plays itself".into()
+                );
             }
             (JobKind::Label, [PlayerSpec::Engine(_)]) if spec.book().is_some() => {}
             (JobKind::Label, _) => return Err("a label job needs one engine, and a book".into()),
@@ -109,7 +112,13 @@ impl Plan {
 
     pub fn seats(&self, versions: &[Option<Version>]) -> Vec<Seat> {
         let models = versions.iter().map(|version| Some(version.as_ref()?.model.clone()));
-        self.players.iter().zip(models).map(|(spec, model)| Seat::new(spec.player(), model)).collect()
+        let player = |spec: &PlayerSpec| match (&self.spec.job, spec) {
+            (&Job::SelfPlayRollout { mix, .. }, PlayerSpec::Model(model)) => {
+                Box::new(SelfPlayer::new(model.clone(), mix))
+            }
+            _ => spec.player(),
+        };
+        self.players.iter().zip(models).map(|(spec, model)| Seat::new(player(spec), model)).collect()
     }
 
     pub fn set_up(
@@ -157,10 +166,11 @@ impl Plan {
         };
         // Notes that are all blank cannot be counted on the wire.
         let is_blank = |note: &MoveNote| *note == MoveNote::default();
-        let annotations = match self.spec.kind() {
-            JobKind::Match | JobKind::SelfPlay if notes.moves.iter().all(is_blank) => Annotations::None,
-            JobKind::Match | JobKind::SelfPlay => Annotations::Notes(notes.moves),
-            JobKind::Rollout => {
+        let annotations = match self.spec.job {
+            Job::Match { .. } | Job::SelfPlay { .. } if notes.moves.iter().all(is_blank) => Annotations::None,
+            Job::Match { .. } | Job::SelfPlay { .. } => Annotations::Notes(notes.moves),
+            Job::SelfPlayRollout { .. } => Annotations::Searches(notes.searches),
+            Job::Rollout { .. } => {
                 let values: Option<Vec<f32>> = notes.choices.iter().map(|choice| choice.value).collect();
                 Annotations::Choices {
                     log_probabilities: notes.choices.iter().map(|choice| choice.log_probability).collect(),
@@ -168,7 +178,7 @@ impl Plan {
                         .ok_or_else(|| Failure::permanent("a rollout's first player needs a value head"))?,
                 }
             }
-            JobKind::Label => Annotations::Labels(notes.labels.iter().map(label).collect()),
+            Job::Label { .. } => Annotations::Labels(notes.labels.iter().map(label).collect()),
         };
         Ok(PlayedGame {
             fen: labelled.map_or_else(|| start_fen(referee.start()), |entry| entry.fen.clone()),

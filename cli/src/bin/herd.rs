@@ -13,7 +13,7 @@ struct Unread {
     words: Vec<OsString>,
 }
 
-type Commands = training::Training<Unread, Unread, Unread, Unread>;
+type Commands = training::Training<Unread, Unread, Unread, Unread, Unread>;
 
 /// The command that `herd help COMMAND` asks about.
 fn help_topic() -> Option<String> {

@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use crate::harness::{Desk, Farm, TOKEN, eventually};
 
 /// An untrained model. `noise` makes it prefer some moves, and every token that it sees matter.
-fn write_model(desk: &Desk, folder: &str, game: Game, family: Family, context: usize, noise: f32) {
+pub fn write_model(desk: &Desk, folder: &str, game: Game, family: Family, context: usize, noise: f32) {
     let config = Config::new(game, family, Shape::of(family, [16, 1, 2, 16, context])).unwrap();
     let (calm, mut rng) = (Checkpoint::initial(config, 1).with_value_head(), StdRng::seed_from_u64(1));
     let values = calm.values().iter().map(|value| value + rng.random_range(-noise..=noise)).collect();
@@ -17,11 +17,11 @@ fn write_model(desk: &Desk, folder: &str, game: Game, family: Family, context: u
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn run_of(farm: &Farm, name: &str) -> Option<Run> {
+pub async fn run_of(farm: &Farm, name: &str) -> Option<Run> {
     rpc!(Client::new(&farm.address, TOKEN).unwrap(), get_run, Reference { text: name.into() }).await.ok()
 }
 
-fn curve(run: &Run, name: &str) -> Vec<f64> {
+pub fn curve(run: &Run, name: &str) -> Vec<f64> {
     let points: Vec<f64> = run.samples.iter().filter_map(|sample| sample.values.get(name).copied()).collect();
     assert!(!points.is_empty(), "there is no {name}");
     points
@@ -35,7 +35,7 @@ fn score_against_random(desk: &Desk, model: &str) -> f64 {
 /// Timing, which no seed settles, decides which weights play and judge each batch. So the runs are long enough to
 /// clear this by a wide margin.
 #[track_caller]
-fn assert_stronger(desk: &Desk, start: &str, model: &str) {
+pub fn assert_stronger(desk: &Desk, start: &str, model: &str) {
     let [before, after] = [start, model].map(|model| score_against_random(desk, model));
     println!("{before} became {after}");
     assert!(after > before + 0.15, "{before} became {after}");

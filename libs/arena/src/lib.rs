@@ -32,7 +32,10 @@ pub use loaded_model::LoadedModel;
 pub use openings::level_opening;
 #[cfg(feature = "engines")]
 pub use players::Labeller;
-pub use players::{Decision, Pace, Player, Progress, Turn, alphabeta, appraise, greedy, random};
+pub use players::{
+    Decision, Pace, Player, Progress, Searched, SelfPlayMix, SelfPlayer, Turn, alphabeta, appraise, greedy,
+    random,
+};
 pub use sampling::{Draw, Sampling, most_probable, softmax_in_place};
 pub use search::{Line, Resources, Search, SearchTargets, SharedSearch};
 pub use single_move::{MoveFound, SingleMove};

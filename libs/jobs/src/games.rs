@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 pub use herd_arena::MoveNote;
+use herd_arena::Searched;
 use herd_rules::{Board, FenError, Game, Move, Position, Verdict};
 
 use crate::{JobStatus, ModelHash};
@@ -82,6 +83,8 @@ pub enum Annotations {
     /// In a rollout: for each move of the first player after the opening, the natural logarithm of the
     /// probability with which it was drawn, and the value head's win minus loss for the mover.
     Choices { log_probabilities: Vec<f32>, values: Vec<f32> },
+    /// In a rollout of self-play: one for each move after the opening.
+    Searches(Vec<Searched>),
     /// In a label job: one for each move.
     Labels(Vec<Label>),
 }

@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use herd_arena::{Adjudication, ModelSpec, PlayerSpec};
+use herd_arena::{Adjudication, ModelSpec, PlayerSpec, SelfPlayMix};
 use herd_rules::{Game, Rules, RulesError, Side};
 use herd_stats::{SequentialTest, Sprt};
 
@@ -21,6 +21,8 @@ pub enum Job {
     SelfPlay { player: Player },
     /// As a match, but the first player is a model that follows its tag, and a trainer takes the games.
     Rollout { players: [Player; 2] },
+    /// As self-play, but the player is a model that follows its tag and searches, and a trainer takes the games.
+    SelfPlayRollout { player: Player, mix: SelfPlayMix },
     /// Item i is the book's game i, with the engine's best `moves` in each position.
     Label { engine: Player, moves: u32 },
 }
@@ -153,7 +155,9 @@ impl Job {
     pub fn players(&self) -> &[Player] {
         match self {
             Job::Match { players, .. } | Job::Rollout { players } => players,
-            Job::SelfPlay { player } | Job::Label { engine: player, .. } => slice::from_ref(player),
+            Job::SelfPlay { player }
+            | Job::SelfPlayRollout { player, .. }
+            | Job::Label { engine: player, .. } => slice::from_ref(player),
         }
     }
 }
@@ -184,7 +188,7 @@ impl JobSpec {
         match self.job {
             Job::Match { .. } => JobKind::Match,
             Job::SelfPlay { .. } => JobKind::SelfPlay,
-            Job::Rollout { .. } => JobKind::Rollout,
+            Job::Rollout { .. } | Job::SelfPlayRollout { .. } => JobKind::Rollout,
             Job::Label { .. } => JobKind::Label,
         }
     }

@@ -38,7 +38,9 @@ pub(crate) fn check(spec: &JobSpec) -> Result<(), Error> {
         player.model.iter().try_for_each(|model| check_game(model, spec.game))?;
     }
     match &spec.job {
-        Job::Rollout { players } => require(players[0].follows_tag, "a rollout's first player follows a tag"),
+        Job::Rollout { players: [player, _] } | Job::SelfPlayRollout { player, .. } => {
+            require(player.follows_tag, "a rollout's first player follows a tag")
+        }
         Job::Label { engine, moves } => {
             require(matches!(engine.spec, PlayerSpec::Engine(_)), "only an engine can label games")?;
             require(

@@ -88,6 +88,7 @@ fn outcome(
         }
         (Job::Label { .. }, _) => return check_labels(start, played, &[]).and(Ok(outcome)),
         (Job::Rollout { .. }, annotations) => check_choices(annotations, moves_of(side))?,
+        (Job::SelfPlayRollout { .. }, annotations) => check_searches(start.clone(), played, annotations)?,
         (_, Annotations::None) => {}
         (_, Annotations::Notes(notes)) if notes.len() == chosen_plies.len() => {}
         _ => return Err("it does not have a note for each move after the opening".into()),
@@ -141,6 +142,20 @@ fn check_choices(annotations: &Annotations, moves: usize) -> Result<(), String> 
         Annotations::None if moves == 0 => Ok(()),
         _ => Err(format!("it lacks a probability and a value for each of the learner's {moves} moves")),
     }
+}
+
+fn check_searches(start: Board, played: &PlayedGame, annotations: &Annotations) -> Result<(), String> {
+    let searches = if let Annotations::Searches(searches) = annotations { &searches[..] } else { &[] };
+    let opening = played.opening_plies as usize;
+    if opening + searches.len() != played.moves.len() {
+        return Err("it does not have a search for each move after the opening".into());
+    }
+    replay(start, &played.moves, |ply, legal| {
+        let is_sound = ply < opening || searches[ply - opening].is_sound(legal);
+        is_sound
+            .then_some(())
+            .ok_or_else(|| format!("the search of move {} gave no sound policy and value", ply + 1))
+    })
 }
 
 fn check_labels(start: Board, played: &PlayedGame, labels: &[Label]) -> Result<(), String> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use herd_arena::Searched;
 use herd_jobs::{
     Annotations, Answer, Book, Candidate, FollowedModel, Item, Items, Label, MoveNote, Opening, Opinion,
     PlayedGame, Question, Rollouts,
@@ -15,6 +16,7 @@ messages! {
     Opening { fen, moves };
     Book { openings };
     Label { moves, scores };
+    Searched { value, moves, probabilities };
     PlayedGame;
     Item { index, lease, games };
     Items { job, items, precisions };
@@ -45,6 +47,7 @@ impl Convert<wire::PlayedGame> for PlayedGame {
                 wire.log_probabilities = log_probabilities.clone();
                 wire.values = values.clone();
             }
+            Annotations::Searches(searches) => wire.searches = searches.to_wire(),
             Annotations::Labels(labels) => wire.labels = labels.to_wire(),
         }
         wire
@@ -60,6 +63,8 @@ impl Convert<wire::PlayedGame> for PlayedGame {
         };
         let annotations = if !wire.labels.is_empty() {
             Annotations::Labels(Convert::from_wire(wire.labels)?)
+        } else if !wire.searches.is_empty() {
+            Annotations::Searches(Convert::from_wire(wire.searches)?)
         } else if !(wire.log_probabilities.is_empty() && wire.values.is_empty()) {
             Annotations::Choices { log_probabilities: wire.log_probabilities, values: wire.values }
         } else {

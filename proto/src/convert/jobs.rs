@@ -1,7 +1,7 @@
 //! Jobs and their progress. The wire's `JobSpec` has the fields of every kind, because it is stored that way.
 
 use bytes::Bytes;
-use herd_arena::{Adjudication, DrawRule, ResignRule};
+use herd_arena::{Adjudication, DrawRule, ResignRule, SelfPlayMix};
 use herd_jobs::{
     BookChoice, GameOutcome, Job, JobAction, JobKind, JobSpec, JobState, JobStatus, Ladder, Openings, Player,
     Progress, Series, SeriesKind, Wait,
@@ -14,6 +14,7 @@ use crate::wire::{self, WaitCause};
 messages! {
     Player { spec, model, follows_tag };
     BookChoice { hash, size, source };
+    SelfPlayMix { full_share, cheap_sims, played_out_share };
     Sprt;
     Series;
     JobSpec;
@@ -46,6 +47,7 @@ impl Convert<wire::JobSpec> for JobSpec {
             label_moves: if let Job::Label { moves, .. } = self.job { moves } else { 0 },
             is_ladder_rung: self.is_ladder_rung(),
             series: self.series().map(Convert::to_wire),
+            mix: if let Job::SelfPlayRollout { mix, .. } = self.job { Some(mix.to_wire()) } else { None },
         }
     }
 
@@ -63,7 +65,10 @@ impl Convert<wire::JobSpec> for JobSpec {
             },
             _ if wire.sprt.is_some() => return Err(invalid("only a match can have an SPRT")),
             JobKind::SelfPlay => Job::SelfPlay { player: one(wire.players)? },
-            JobKind::Rollout => Job::Rollout { players: exactly(wire.players)? },
+            JobKind::Rollout => match Convert::from_wire(wire.mix)? {
+                Some(mix) => Job::SelfPlayRollout { player: one(wire.players)?, mix },
+                None => Job::Rollout { players: exactly(wire.players)? },
+            },
             JobKind::Label => Job::Label { engine: one(wire.players)?, moves: wire.label_moves },
         };
         let openings = match wire.book {

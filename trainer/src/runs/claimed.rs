@@ -1,4 +1,4 @@
-//! A run under a claim on its name: what `herd train`, `herd ppo` and `herd loop` share.
+//! A run under a claim on its name: what every command that trains shares.
 
 use std::{
     path::PathBuf,
@@ -9,6 +9,7 @@ use herd_checkpoint::{Checkpoint, Config, DataSource, Parent, Preset};
 use herd_client::{Cluster, Progress, Publisher, threads_or_cores};
 use herd_jobs::{Grant, ModelInfo};
 use herd_model::Device;
+use herd_rules::Game;
 use tokio::sync::mpsc;
 
 use super::{Result, RunError, RunSettings, Within, outbox::Outbox, unpublished::Unpublished};
@@ -168,6 +169,14 @@ impl<'a> ClaimedRun<'a> {
     /// The weights that training goes on from: the state's, or else those of `--from`.
     pub fn start(&self) -> Option<&Checkpoint> {
         self.state().map(State::checkpoint).or(self.from.as_ref())
+    }
+
+    /// That of the weights to go on from, or else the one that was asked for.
+    pub fn game(&self) -> Result<Option<Game>> {
+        match (self.start().map(|start| start.config().game), self.settings.game) {
+            (Some(plays), Some(asked)) if plays != asked => Err(RunError::OtherGame { plays, asked }),
+            (plays, asked) => Ok(plays.or(asked)),
+        }
     }
 
     /// Changes the run's saved recipe, or else the one that suits `--from`, or else the default.

@@ -183,7 +183,3 @@ fn content_hash(path: &Path) -> Option<BlobHash> {
     let hashes = herd_records::files(&[path.to_owned()]).filter_map(|file| of_file(&file.path));
     Some(BlobHash::of(hashes.map(|hash| format!("{hash}\n")).collect::<String>().as_bytes()))
 }
-
-pub fn names(paths: &[PathBuf]) -> Vec<DataSource> {
-    paths.iter().map(|path| DataSource::Named(public_name(path))).collect()
-}

@@ -95,7 +95,7 @@ impl RunError {
     pub fn is_invalid(&self) -> bool {
         match self.root() {
             RunError::Cluster(cause) => cause.is_invalid(),
-            root => matches!(root, RunError::Invalid(_)),
+            root => matches!(root, RunError::Invalid(_) | RunError::OtherGame { .. }),
         }
     }
 

@@ -1,8 +1,10 @@
-//! Training on a cluster: [`SupervisedRun`], [`PpoRun`], and the [`LoopRun`] that rates what either publishes.
+//! Training on a cluster: [`SupervisedRun`], [`PpoRun`], [`AlphaZeroRun`], and the [`LoopRun`] that rates what they
+//! publish.
 //!
 //! Each trains as a [`ClaimedRun`], the only writer of its model's name. Notes and progress go to the cluster's
 //! [`herd_client::Caller`], which can also stop a run.
 
+mod alphazero;
 mod claimed;
 mod data;
 mod error;
@@ -15,6 +17,7 @@ mod settings;
 mod supervised;
 mod unpublished;
 
+pub use alphazero::AlphaZeroRun;
 pub use claimed::{ClaimedRun, Trained};
 pub use error::RunError;
 use error::{Result, Within};

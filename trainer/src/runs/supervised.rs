@@ -11,7 +11,7 @@ use herd_client::{Settings, threads_or_cores};
 use herd_jobs::{ModelInfo, percent};
 
 use super::{
-    ClaimedRun, Result, RunError, RunSettings, Trained,
+    ClaimedRun, Result, RunSettings, Trained,
     data::{self, Games, Request},
 };
 use crate::{Budget, Changes, Corpus, Ending, GameBatches, Imitation, Score, Snapshot};
@@ -46,12 +46,7 @@ impl SupervisedRun<'_> {
         let mut run = claimed.plan(recipe, Budget::Epochs(USUAL_EPOCHS), Vec::new())?;
         run.budget = self.epochs.map_or(run.budget, Budget::Epochs);
         let start = claimed.start().map(|start| start.config().clone());
-        if let Some((start, asked)) = start.as_ref().zip(claimed.settings.game)
-            && start.game != asked
-        {
-            return Err(RunError::OtherGame { plays: start.game, asked });
-        }
-        let game = start.as_ref().map(|start| start.game).or(claimed.settings.game);
+        let game = claimed.game()?;
         let state = claimed.state().filter(|_| !self.accept_changed_data);
         let request = Request {
             paths: self.data,

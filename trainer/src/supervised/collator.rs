@@ -5,12 +5,13 @@ use std::sync::Arc;
 use herd_encoding::{Bags, Encoding};
 use herd_model::Targets;
 use herd_records::GameFacts;
-use herd_rules::{Board, Move, Outcome, Side, xiangqi};
+use herd_rules::{Board, Move, Outcome, Side};
 
 use super::order::{Excerpt, Row, plies_with_targets, tokens_in};
 use crate::{
     Capacity, GameView, MicroBatch, Ply, Recipe, SequenceBuilder, Window,
     corpus::{Candidate, Shards},
+    sequence_builder::mirror,
 };
 
 /// An engine's score is read as even chances of a win at this many centipawns.
@@ -21,9 +22,9 @@ const ODDS_SCALE: f32 = 120.0;
 #[derive(Default)]
 pub struct SupervisedTargets {
     /// A distribution over the legal moves in a family that scores only those, and otherwise over the head's outputs.
-    pub(super) moves: Targets,
+    pub(crate) moves: Targets,
     /// A distribution over a loss, a draw and a win for the mover.
-    pub(super) values: Targets,
+    pub(crate) values: Targets,
 }
 
 pub(super) struct Collator {
@@ -76,11 +77,7 @@ impl Collator {
     ) {
         let game = shards.game(excerpt.place);
         let mut start = game.start().unwrap_or_else(|| Board::start(self.encoding.game));
-        let mut orient: fn(Move) -> Move = |played| played;
-        if let (true, Board::Xiangqi(position)) = (excerpt.mirrored, &mut start) {
-            *position = position.mirrored();
-            orient = |played| Move::xiangqi(xiangqi::mirror(played.from()), xiangqi::mirror(played.to()));
-        }
+        let orient = excerpt.mirrored.then(|| mirror(&mut start)).flatten().unwrap_or(|played| played);
         let moves: Vec<Move> = game.moves().map(orient).collect();
         let view = GameView { start: &start, moves: &moves, winner: game.winner().unwrap_or(Side::First) };
         let plies = plies_with_targets(&self.encoding, moves.len());

@@ -17,11 +17,11 @@ use herd_encoding::VALUE_OUTPUTS;
 use herd_model::Device;
 use prost::Message;
 
-pub use self::streamed::StreamedGames;
 use self::{
-    collator::{Collator, SupervisedTargets},
+    collator::Collator,
     order::{Batch, Cursor, Row, excerpts, tokens_in},
 };
+pub use self::{collator::SupervisedTargets, streamed::StreamedGames};
 use crate::{
     BatchRequest, Capacity, Corpus, HeldOut, Losses, MicroBatch, Network, Next, Objective, Recipe, Run,
     Source, State, TrainError,
@@ -219,6 +219,11 @@ pub struct Imitation {
 impl Imitation {
     pub fn new(config: &Config, recipe: &Recipe) -> Imitation {
         Imitation { softmaxes: config.encoding().softmaxes(), value_weight: recipe.value_weight }
+    }
+
+    /// For targets that are over the legal moves and the value head, whatever the family.
+    pub fn over_legal_moves(recipe: &Recipe) -> Imitation {
+        Imitation { softmaxes: Vec::new(), value_weight: recipe.value_weight }
     }
 }
 

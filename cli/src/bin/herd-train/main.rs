@@ -1,5 +1,6 @@
 //! `herd` with the commands that train, and so with LibTorch.
 
+mod alphazero;
 mod arguments;
 mod loops;
 mod ppo;
@@ -16,6 +17,7 @@ fn main() -> ExitCode {
         let result = match command {
             Training::Train(args) => train::train(args, common).await,
             Training::Ppo(args) => ppo::ppo(args, common).await,
+            Training::Alphazero(args) => alphazero::alphazero(args, common).await,
             Training::Loop(args) => loops::run_file(args, common).await,
             Training::Demo(args) => loops::demo(args, common).await,
         };

@@ -13,10 +13,7 @@ use serde_json::{Value, json};
 use crate::arguments::{RecipeArgs, RunArgs};
 
 #[derive(clap::Args)]
-#[command(mut_arg("keep", |keep| keep.help(format!(
-    "Delete all but the newest N checkpoints, besides those that a tag or a job needs [default: {}]",
-    USUAL_KEEP
-))))]
+#[command(mut_arg("keep", keep_help))]
 #[command(mut_arg("minutes", |minutes| minutes.help("Train for this long [default: 30, or one pass over --data]")))]
 #[command(mut_arg("from", |from| from.required_unless_present("resume")))]
 pub struct PpoArgs {
@@ -38,6 +35,12 @@ pub struct PpoArgs {
     run: RunArgs,
 }
 
+pub fn keep_help(keep: clap::Arg) -> clap::Arg {
+    keep.help(format!(
+        "Delete all but the newest N checkpoints, besides those that a tag or a job needs [default: {USUAL_KEEP}]"
+    ))
+}
+
 pub async fn ppo(args: PpoArgs, common: &Common) -> Result<ExitCode> {
     let changes = RecipeArgs { preset: None, config: args.config, set: args.set }.changes()?;
     let cluster = common.connect()?;
@@ -46,14 +49,22 @@ pub async fn ppo(args: PpoArgs, common: &Common) -> Result<ExitCode> {
         claimed.keep_by_default(USUAL_KEEP);
         ppo.train(claimed).await
     };
-    let PpoResult { trained: Trained { summary, latest }, scores } =
+    let PpoResult { trained, scores } =
         ClaimedRun::hold(&cluster, &args.name, &args.run.settings(common), train).await?;
+    report(trained, &scores, common)
+}
 
+/// Prints how a run that plays has ended. `scores` are against its opponents.
+pub fn report(
+    Trained { summary, latest }: Trained,
+    scores: &[(String, f64)],
+    common: &Common,
+) -> Result<ExitCode> {
     let at = summary.progress;
     let json = || {
         json!({
             "model": latest.label(), "hash": latest.hash, "steps": at.steps, "positions": at.positions,
-            "seconds": at.seconds, "scores": Value::from_iter(scores.clone()),
+            "seconds": at.seconds, "scores": Value::from_iter(scores.to_vec()),
         })
     };
     let text = || {
@@ -62,7 +73,7 @@ pub async fn ppo(args: PpoArgs, common: &Common) -> Result<ExitCode> {
             latest.label(),
             at.positions,
             at.seconds,
-            describe_scores(&scores)
+            describe_scores(scores)
         )
     };
     common.print(json, text)?;

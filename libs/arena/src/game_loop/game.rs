@@ -107,7 +107,9 @@ impl GameSetup {
 
 impl Game {
     pub fn new(setup: GameSetup) -> Game {
-        let is_engine = Side::BOTH.map(|side| setup.seats[setup.seat_of(side)].pace == Pace::Engine);
+        // A player of both sides has nobody to agree with, so whatever scores it gives count.
+        let gives_scores =
+            |side| setup.seats.len() == 1 || setup.seats[setup.seat_of(side)].pace == Pace::Engine;
         let limits = Side::BOTH.map(|side| setup.seats[setup.seat_of(side)].player.time_limit());
         let is_timed = limits.iter().any(Option::is_some);
         let timekeeper = is_timed.then(|| Timekeeper::new(limits.map(|limit| limit?.clock()))).transpose();
@@ -116,7 +118,7 @@ impl Game {
             timekeeper: timekeeper.ok().flatten(),
             thinking: Duration::ZERO,
             keeps_move_notes: !setup.keeps_choices && setup.seats.iter().any(|seat| seat.pace >= Pace::Model),
-            adjudicator: Adjudicator::new(setup.adjudication, is_engine),
+            adjudicator: Adjudicator::new(setup.adjudication, Side::BOTH.map(gives_scores)),
             group: 0,
             reservation: Reservation::default(),
             notes: GameNotes::default(),
@@ -246,6 +248,10 @@ impl Game {
                 if self.setup.keeps_choices && self.setup.seat_of(side) == 0 {
                     self.notes.choices.push(choice);
                 }
+            }
+            Decision::Searched { searched, score, .. } => {
+                self.notes.searches.push(searched);
+                verdict = self.adjudicator.observe(side, score, self.setup.referee.moves().len());
             }
             Decision::Reply(reply) => {
                 note.score = reply.score;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use herd_rules::{Referee, Verdict};
 
-use crate::{Choice, engine::Line};
+use crate::{Choice, Searched, engine::Line};
 
 /// A game that has been played to its end.
 pub struct GameRecord {
@@ -23,6 +23,8 @@ pub struct GameNotes {
     /// One for each move after the opening, if a model or an engine plays.
     pub moves: Vec<MoveNote>,
     pub choices: Vec<Choice>,
+    /// A self-player's, one for each move after the opening.
+    pub searches: Vec<Searched>,
     /// A labeller's, one for each move.
     pub labels: Vec<Vec<Line>>,
 }

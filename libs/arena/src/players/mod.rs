@@ -5,6 +5,7 @@ mod builtin;
 #[cfg(feature = "engines")]
 mod engine;
 mod model;
+mod self_play;
 
 use std::sync::atomic::AtomicBool;
 
@@ -16,6 +17,7 @@ pub use builtin::{greedy, random};
 pub use engine::Labeller;
 use futures::future::BoxFuture;
 use herd_rules::{Board, Move, Referee};
+pub use self_play::{Searched, SelfPlayMix, SelfPlayer};
 
 use crate::{
     Choice, Clocks, Evaluator, Failure, GameRng, LoadedModel, PlayerSpec, SequenceId, TimeLimit,
@@ -117,6 +119,8 @@ pub enum Decision {
     Move(Move),
     /// A legal move, with what the model made of it.
     Choice(Choice),
+    /// A legal move, with what its search found. With no score, the game is not adjudicated.
+    Searched { chosen: Move, searched: Searched, score: Option<i32> },
     /// An answer from outside Herd, which may be no legal move.
     Reply(Reply),
     /// A recorded move, with an engine's best moves in the position before it.
@@ -127,7 +131,9 @@ impl Decision {
     /// The error has what was answered in place of a legal move.
     pub(crate) fn legal_move(&self, board: &Board) -> Result<Move, String> {
         match self {
-            Decision::Move(legal) | Decision::Labelled(legal, _) => Ok(*legal),
+            Decision::Move(legal)
+            | Decision::Searched { chosen: legal, .. }
+            | Decision::Labelled(legal, _) => Ok(*legal),
             Decision::Choice(choice) => Ok(choice.chosen),
             Decision::Reply(reply) => {
                 reply.choice.clone().and_then(|choice| board.check(choice).map_err(|_| choice.to_string()))

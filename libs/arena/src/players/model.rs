@@ -11,9 +11,9 @@ use crate::{
 const MOVE_OVERHEAD: Duration = Duration::from_millis(5);
 
 pub(super) struct ModelPlayer {
-    spec: ModelSpec,
+    pub spec: ModelSpec,
     /// From the player's first move on.
-    chooser: Option<MoveChooser>,
+    pub chooser: Option<MoveChooser>,
     /// With a time limit: when the present move began, and how long it may take.
     timing: Option<(Instant, TimeBudget)>,
 }

@@ -25,6 +25,7 @@ impl JobSpec {
                 format!("{} against itself, as {}", player.spec, self.game.colour(Side::First))
             }
             Job::Rollout { players: [a, b] } => format!("rollouts of {} against {}", a.spec, b.spec),
+            Job::SelfPlayRollout { player, .. } => format!("rollouts of {} against itself", player.spec),
             Job::Label { engine, .. } => format!("labels by {}", engine.spec),
         }
     }

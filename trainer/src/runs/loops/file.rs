@@ -17,8 +17,8 @@ use herd_rules::{Game, Rules};
 use serde::Deserialize;
 
 const EXAMPLE: &str = include_str!("../../../../examples/loop.toml");
-/// PPO publishes every few seconds, and rating without a break would take the workers from its rollouts.
-const PPO_INTERVAL_SECONDS: u32 = 60;
+/// A run that plays publishes every few seconds, and rating without a break would take the workers from its rollouts.
+const PLAYING_INTERVAL_SECONDS: u32 = 60;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -33,6 +33,8 @@ pub struct LoopFile {
     pub recipe: Option<Changes>,
     /// With it, the trainer is that of `herd ppo`.
     pub ppo: Option<Changes>,
+    /// With it, the trainer is that of `herd alphazero`.
+    pub alphazero: Option<Changes>,
     pub feed: Option<Feed>,
     #[serde(default)]
     pub rate: Rate,
@@ -64,20 +66,21 @@ impl LoopFile {
                 format!("feed.games is {games}, not from 1 to feed.window"),
             )?;
         }
-        let has_trainers_keys = file.recipe.is_some() || file.ppo.is_some() || file.feed.is_some();
+        let has_trainers_keys = file.recipe.is_some() || file.learns_by_playing() || file.feed.is_some();
         require(
             file.train.is_some() || !has_trainers_keys,
-            "[recipe], [ppo] and [feed] need a [train] table",
+            "[recipe], [ppo], [alphazero] and [feed] need a [train] table",
         )?;
         require(
-            file.ppo.is_none() || (file.feed.is_none() && file.recipe.is_none()),
-            "[ppo] has its own games and settings: leave out [feed] and [recipe]",
+            !file.learns_by_playing() || (file.feed.is_none() && file.recipe.is_none()),
+            "[ppo] and [alphazero] have their own games and settings: leave out [feed] and [recipe]",
         )?;
+        require(file.ppo.is_none() || file.alphazero.is_none(), "give [ppo] or [alphazero], not both")?;
         Ok(file)
     }
 
     pub(super) fn rating(&self) -> RatingSettings {
-        let every = self.rate.every.or(self.ppo.as_ref().map(|_| PPO_INTERVAL_SECONDS));
+        let every = self.rate.every.or(self.learns_by_playing().then_some(PLAYING_INTERVAL_SECONDS));
         // A loop's own trainer prunes as it publishes. Another run's checkpoints go only if the file says so.
         let checkpoints = self.keep.checkpoints.filter(|_| self.train.is_none());
         RatingSettings {
@@ -87,6 +90,10 @@ impl LoopFile {
             gate: self.gate.clone(),
             keep: Keep { checkpoints, ..self.keep },
         }
+    }
+
+    pub(super) fn learns_by_playing(&self) -> bool {
+        self.ppo.is_some() || self.alphazero.is_some()
     }
 
     /// The example loop, under a name that no model has.

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Budget, Changes, Ending,
-    runs::{ClaimedRun, PpoRun, Result, RunError, RunSettings, SupervisedRun, Within},
+    runs::{AlphaZeroRun, ClaimedRun, PpoRun, Result, RunError, RunSettings, SupervisedRun, Within},
 };
 
 const USUAL_KEEP: u32 = 20;
@@ -110,8 +110,8 @@ pub async fn train(loop_run: &LoopRun<'_>, table: &LoopTraining, defaults: RunSe
     let data: Vec<PathBuf> = table.data.iter().map(from_folder).collect();
     let changes = file.recipe.clone().unwrap_or_default();
     require(
-        !data.is_empty() || file.feed.is_some() || file.ppo.is_some(),
-        "there is nothing to train on: give train.data, [feed] or [ppo]",
+        !data.is_empty() || file.feed.is_some() || file.learns_by_playing(),
+        "there is nothing to train on: give train.data, [feed], [ppo] or [alphazero]",
     )?;
     require(
         file.feed.is_none() || settings.budget.is_some(),
@@ -124,9 +124,17 @@ pub async fn train(loop_run: &LoopRun<'_>, table: &LoopTraining, defaults: RunSe
         claimed.publishes_parent = true;
         claimed.recipe(&changes).within("[recipe]")?;
         loop_run.rating.activate().await?;
-        if let Some(given) = &file.ppo {
-            let changes = &mut Changes::from_flag(&format!("rules={}", file.rules))?;
+        let with_rules = |given: &Changes| {
+            let mut changes = Changes::from_flag(&format!("rules={}", file.rules))?;
             changes.add(given.clone());
+            Ok::<_, RunError>(changes)
+        };
+        if let Some(given) = &file.alphazero {
+            let run = AlphaZeroRun { data: &data, changes: &with_rules(given)? };
+            return through_pauses(caller, async || Ok(run.train(claimed).await?.summary.ending)).await;
+        }
+        if let Some(given) = &file.ppo {
+            let changes = &with_rules(given)?;
             let ppo = PpoRun { data: &data, changes, accept_changed_data: true };
             let stretch = async || Ok(ppo.train(claimed).await?.trained.summary.ending);
             return through_pauses(caller, stretch).await;

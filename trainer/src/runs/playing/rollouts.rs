@@ -1,5 +1,6 @@
 //! A job whose games the trainer takes as they come.
 
+use herd_arena::Adjudication;
 use herd_client::{Caller, Client};
 use herd_jobs::{Item, Job, JobKind, JobSpec, JobState, MAX_GAMES, Wait};
 use herd_rules::Rules;
@@ -10,6 +11,7 @@ pub struct RolloutJob {
     id: String,
     max_plies: u32,
     rules: Rules,
+    pub adjudication: Adjudication,
     /// Items that have been taken, and that the job says it has done. An answer that was lost is only in the second.
     taken: u64,
     done: u64,
@@ -26,7 +28,17 @@ pub struct Taken {
 
 impl RolloutJob {
     pub fn new(id: String, max_plies: u32, rules: Rules, caller: &Caller) -> RolloutJob {
-        RolloutJob { id, max_plies, rules, taken: 0, done: 0, told: None, caller: caller.clone() }
+        let adjudication = Adjudication::default();
+        RolloutJob {
+            id,
+            max_plies,
+            rules,
+            adjudication,
+            taken: 0,
+            done: 0,
+            told: None,
+            caller: caller.clone(),
+        }
     }
 
     /// In place of whatever rollout job has its id.
@@ -35,7 +47,11 @@ impl RolloutJob {
         (self.taken, self.done) = (0, 0);
         let players = Vec::from_iter(job.players().iter().map(|player| player.spec.to_string()));
         let request = format!("rollouts of {}", players.join(" against "));
-        let spec = JobSpec { max_plies: self.max_plies, ..JobSpec::new(job, None, self.rules, MAX_GAMES) };
+        let spec = JobSpec {
+            max_plies: self.max_plies,
+            adjudication: self.adjudication,
+            ..JobSpec::new(job, None, self.rules, MAX_GAMES)
+        };
         client.submit(&self.id, &spec, &request).await?;
         Ok(())
     }

@@ -74,10 +74,7 @@ impl PpoRun<'_> {
                 "{name} was begun {way} --data, and can only be resumed {way} it"
             )));
         }
-        let game = ppo_state.reference.config().game;
-        if let Some(asked) = claimed.settings.game.filter(|&asked| asked != game) {
-            return Err(RunError::Invalid(format!("the model to go on from plays {game}, not {asked}")));
-        }
+        claimed.game()?;
         ppo_state.settings = ppo_state.settings.changed(self.changes)?;
         Ok(ppo_state)
     }
@@ -92,7 +89,8 @@ impl PpoRun<'_> {
         let corpus = data::read(self.data, Some(game), &recipe, threads, &claimed.cluster.settings).await?;
         ppo_state.check_corpus(&corpus, self.accept_changed_data)?;
         let one_pass = Budget::Steps(corpus.stats.training.div_ceil(recipe.batch_games) as u64);
-        let run = claimed.plan(recipe, one_pass, data::names(self.data))?;
+        let run =
+            claimed.plan(recipe, one_pass, data::sources(self.data, claimed.cluster.caller()).await?)?;
         let (weights, steps) = match claimed.state() {
             Some(state) => (state.checkpoint().clone().into(), state.steps()),
             None => (ppo_state.reference.clone(), 0),
@@ -137,10 +135,11 @@ fn played_games(ppo_state: &PpoState, run: &Run, batches: Batches<Trajectory>) -
 async fn learn(
     claimed: &mut ClaimedRun<'_>,
     PpoState { settings, reference, .. }: PpoState,
-    run: Run,
+    mut run: Run,
     games: PlayedGames<Collator>,
     on_publish: impl FnMut(&Snapshot),
 ) -> Result<Trained> {
+    run.set_own_settings(&settings);
     let first = reference.clone();
     let objective = move |device| ClippedObjective::new(&settings, reference.clone(), device);
     playing::learn(claimed, run, &first, games, objective, on_publish).await
