@@ -20,6 +20,9 @@ use crate::{
     queues::Assignment,
 };
 
+/// The legal rate takes a model's whole output, which would slow a long job, so only its first games measure it.
+const LEGAL_RATE_GAMES: u64 = 200;
+
 pub(crate) struct Plan {
     pub spec: JobSpec,
     players: Vec<PlayerSpec>,
@@ -135,7 +138,8 @@ impl Plan {
         setup.id = id;
         setup.adjudication = spec.adjudication;
         setup.keeps_choices = spec.kind() == JobKind::Rollout;
-        setup.table = table;
+setup.checks_top_moves = matches!(spec.kind(), JobKind::Match | JobKind::SelfPlay) && assignment.number < LEGAL_RATE_GAMES;
+setup.table = table;
         setup.abandoned = assignment.lease.revoked.clone();
         if let (Job::Label { moves, .. }, [PlayerSpec::Engine(engine)]) = (&spec.job, &self.players[..]) {
             play_from_book(&mut setup.referee.clone(), &opening)?;

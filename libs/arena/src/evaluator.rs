@@ -39,6 +39,12 @@ pub trait Evaluator {
     fn bytes_per_fork(&self) -> usize {
         0
     }
+    /// Has the next step find [`Evaluator::top_is_legal`], which takes the model's whole output.
+    fn inspect_next_step(&mut self) {}
+    /// Whether the likeliest of all moves is legal. `None` for a model that scores only the legal ones.
+    fn top_is_legal(&self, _sequence: SequenceId) -> Option<bool> {
+        None
+    }
     /// Starts on all that has been asked, which may be nothing, and returns at once.
     /// Later questions go into the step after.
     fn submit(&mut self);

@@ -126,6 +126,16 @@ impl Evaluator for SessionEvaluator {
         self.bytes_per_fork
     }
 
+    fn inspect_next_step(&mut self) {
+        self.session.inspect_next_step();
+    }
+
+    fn top_is_legal(&self, SequenceId(index): SequenceId) -> Option<bool> {
+        let question = self.slots[index].as_ref()?.question?;
+        let has_outputs = !self.session.answer(question).outputs.is_empty();
+        has_outputs.then(|| self.session.unfiltered_choice(question).is_some())
+    }
+
     fn submit(&mut self) {
         self.steps += 1;
         self.session.submit();

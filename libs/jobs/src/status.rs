@@ -17,6 +17,8 @@ pub struct JobStatus {
     pub plies_done: u64,
     /// For each player, over all the games counted. It is empty until there is one that was played with a record of time.
     pub ms_per_move: Vec<f64>,
+    /// By player, for a model that sees only the moves so far: how often its likeliest of all moves was legal.
+    pub legal_rates: BTreeMap<u32, f64>,
     pub created_ms: u64,
     /// Spent running, from its first lease to its last commit.
     pub seconds: f64,
@@ -39,7 +41,7 @@ impl JobStatus {
             wait: None,
             items_done: 0,
             plies_done: 0,
-            ms_per_move: Vec::new(),
+            ms_per_move: Vec::new(), legal_rates: BTreeMap::new(),
             created_ms: 0,
             seconds: 0.0,
             engines: BTreeMap::new(),

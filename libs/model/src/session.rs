@@ -67,18 +67,18 @@ impl Model {
 
     /// Its answers hold what is needed to play.
     pub fn session(&self) -> Result<Session, ModelError> {
-        self.open(0)
+        self.open(false)
     }
 
     /// Its answers also hold [`Answer::outputs`].
     pub fn inspecting_session(&self) -> Result<Session, ModelError> {
-        self.open(self.encoding.softmaxes().iter().sum())
+        self.open(true)
     }
 
-    fn open(&self, output_count: usize) -> Result<Session, ModelError> {
+    fn open(&self, is_inspecting: bool) -> Result<Session, ModelError> {
         Ok(Session {
             encoding: self.encoding.clone(),
-            output_count,
+            softmaxes: self.encoding.softmaxes(), is_inspecting, inspects_next_step: false,
             value_outputs: self.encoding.value_outputs().unwrap_or_default(),
             stepper: self.loaded.stepper()?,
             batch: Batch::default(),
@@ -122,15 +122,18 @@ pub struct Answer<'a> {
     pub logits: &'a [f32],
     /// If the model has a value head: the logits of a loss, a draw and a win for the side to move.
     pub values: Option<[f32; VALUE_OUTPUTS]>,
-    /// In an inspecting session: the whole output of a family that has softmaxes.
+    /// After a step that inspects: the whole output of a family that has softmaxes.
     pub outputs: &'a [f32],
 }
 
 /// A KV cache, and the batch being gathered for its next step. After an error it is good for nothing more.
 pub struct Session {
     encoding: Encoding,
-    /// How many of the head's first outputs each answer has.
-    output_count: usize,
+    /// The size of each, in a family that has them. They are the head's first outputs.
+softmaxes: Vec<usize>,
+/// Whether every step gives those outputs.
+is_inspecting: bool,
+inspects_next_step: bool,
     /// Each answer has these before its moves.
     value_outputs: Range<u16>,
     stepper: Box<dyn Stepper>,
@@ -245,6 +248,11 @@ impl Session {
         strand
     }
 
+    /// Makes the next step that is submitted like those of [`Model::inspecting_session`].
+    pub fn inspect_next_step(&mut self) {
+        self.inspects_next_step = true;
+    }
+
     /// Hands the questions asked so far to the device. Until [`Session::collect`], the caller is free to work on
     /// something else, and further questions go into the step after.
     pub fn submit(&mut self) {
@@ -254,9 +262,8 @@ impl Session {
         let mut step = self.last_step.take().expect("the step before has been collected");
         std::mem::swap(&mut step.batch, &mut self.batch);
         step.logits.resize(step.batch.choices.len(), 0.0);
-        if self.output_count > 0 {
-            step.outputs.get_or_insert_default();
-        }
+        let inspects = std::mem::replace(&mut self.inspects_next_step, false) || self.is_inspecting;
+step.outputs = (inspects && !self.softmaxes.is_empty()).then(|| step.outputs.take().unwrap_or_default());
         self.batch.clear();
         self.stepper.submit(step);
     }
@@ -286,7 +293,7 @@ impl Session {
         let Step { batch, logits, outputs } = self.answered();
         let (values, logits) = logits[batch.choices_of(question.0)].split_at(self.value_outputs.len());
         let own_row = |rows: &Vec<f32>| question.0 * (rows.len() / batch.wanted.len());
-        let outputs = outputs.as_ref().map_or(&[][..], |rows| &rows[own_row(rows)..][..self.output_count]);
+        let outputs = outputs.as_ref().map_or(&[][..], |rows| &rows[own_row(rows)..][..self.softmaxes.iter().sum()]);
         Answer { logits, values: values.try_into().ok(), outputs }
     }
 
@@ -317,6 +324,20 @@ impl Session {
     pub fn outputs_of(&self, question: Question, legal: usize) -> &[u16] {
         let batch = &self.answered().batch;
         batch.choices.get(batch.choices_of(question.0).start + self.value_outputs.len() + legal)
+    }
+
+    /// The legal move that the model would play with no filter, or `None` if its choice is no legal move.
+    /// The answer must have [`Answer::outputs`].
+    pub fn unfiltered_choice(&self, question: Question) -> Option<usize> {
+        let answer = self.answer(question);
+        let mut picked = Vec::new();
+        let mut first = 0;
+        for size in &self.softmaxes {
+            let better = |best, next| if answer.outputs[next] > answer.outputs[best] { next } else { best };
+            picked.push((first..first + size).fold(first, better) as u16);
+            first += size;
+        }
+        (0..answer.logits.len()).find(|&legal| self.outputs_of(question, legal) == picked)
     }
 
     /// How many pages of 16 positions the cache has grown to.

@@ -79,7 +79,7 @@ local function note_progress(job, leases, now)
 end
 
 -- Counts each item whose lease still stands and that has not been counted. `entries` holds for each item
--- its lease, index and plies, two players' moves and microseconds, and then its outcomes.
+-- its lease, index and plies, two players' efforts as verify.rs writes them, and then its outcomes.
 -- Precisions follow. Returns the items and plies counted,
 -- or false if the job has been resumed or deleted since the entries were checked.
 function operations.commit(job, attempt, chunk, entries, ...)
@@ -91,9 +91,9 @@ function operations.commit(job, attempt, chunk, entries, ...)
   size = tonumber(size)
   local leases = {}
   local counted, plies = 0, 0
-  local efforts = { 0, 0, 0, 0 }
+  local efforts = { 0, 0, 0, 0, 0, 0, 0, 0 }
   local lowest, highest = math.huge, 0
-  for at = 1, #entries, 40 + size do
+  for at = 1, #entries, 56 + size do
     local id, item, length = struct.unpack('<I8I4I4', entries, at)
     if leases[id] == nil then leases[id] = read_lease(id) or false end
     -- This runs for every game, so it does without `call`.
@@ -101,10 +101,10 @@ function operations.commit(job, attempt, chunk, entries, ...)
     local offset = digits(item * size)
     if lease and lease.job == job and lease.first <= item and item < lease.stop
         and (string.byte(redis.call('GETRANGE', outcomes, offset, offset)) or 0) == 0 then
-      redis.call('SETRANGE', outcomes, offset, string.sub(entries, at + 40, at + 39 + size))
+      redis.call('SETRANGE', outcomes, offset, string.sub(entries, at + 56, at + 55 + size))
       counted, plies = counted + 1, plies + length
-      local effort = { struct.unpack('<I4I8I4I8', entries, at + 16) }
-      for place = 1, 4 do efforts[place] = efforts[place] + effort[place] end
+      local effort = { struct.unpack('<I4I8I4I4I4I8I4I4', entries, at + 16) }
+      for place = 1, #efforts do efforts[place] = efforts[place] + effort[place] end
       lease.advanced = true
       lowest, highest = math.min(lowest, item), math.max(highest, item)
     end
@@ -117,8 +117,8 @@ function operations.commit(job, attempt, chunk, entries, ...)
   call('HSET', key, 'clock_ms', now, 'slowest_ms', slowest_ms)
   call('HINCRBY', key, 'elapsed_ms', math.max(0, now - clock_ms))
   call('HINCRBY', key, 'plies', plies)
-  for place, field in ipairs({ 'moves:0', 'thinking_us:0', 'moves:1', 'thinking_us:1' }) do
-    call('HINCRBY', key, field, efforts[place])
+  for place, field in ipairs({ 'moves', 'thinking_us', 'top_checked', 'top_legal' }) do
+    for player = 0, 1 do call('HINCRBY', key, field .. ':' .. player, efforts[4 * player + place]) end
   end
   for _, precision in ipairs({ ... }) do call('HSET', key, 'precision:' .. precision, '') end
   if call('HINCRBY', key, 'done', counted) == tonumber(items) then operations.stop(job, '0', 'done', '') end

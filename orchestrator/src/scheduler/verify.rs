@@ -13,10 +13,12 @@ const MOST_MICROSECONDS: u128 = 1 << 46;
 struct Effort {
     moves: u32,
     microseconds: u64,
+/// How often a model's likeliest move was checked, and how often it was legal.
+checked: u32,
+legal: u32,
 }
 
-/// Returns for each item its lease, index and plies, each of two players' moves and microseconds, and then its
-/// outcomes.
+/// Returns for each item its lease, index and plies, each of two players' [`Effort`], and then its outcomes.
 pub(super) fn entries(spec: &JobSpec, items: &Items) -> Result<Vec<u8>, Error> {
     let mut entries = Vec::new();
     for item in &items.items {
@@ -33,9 +35,11 @@ pub(super) fn entries(spec: &JobSpec, items: &Items) -> Result<Vec<u8>, Error> {
                 |cause| invalid(format!("the referee refuses a game of item {}: {cause}", item.index));
             outcomes.extend(outcome(spec, played, side, &mut efforts).map_err(refused)?.to_bytes());
         }
-        for Effort { moves, microseconds } in efforts {
+        for Effort { moves, microseconds, checked, legal } in efforts {
             entries.extend(moves.to_le_bytes());
             entries.extend(microseconds.to_le_bytes());
+entries.extend(checked.to_le_bytes());
+entries.extend(legal.to_le_bytes());
         }
         entries.append(&mut outcomes);
     }
@@ -90,7 +94,13 @@ fn outcome(
         (Job::Rollout { .. }, annotations) => check_choices(annotations, moves_of(side))?,
         (Job::SelfPlayRollout { .. }, annotations) => check_searches(start.clone(), played, annotations)?,
         (_, Annotations::None) => {}
-        (_, Annotations::Notes(notes)) if notes.len() == chosen_plies.len() => {}
+        (_, Annotations::Notes(notes)) if notes.len() == chosen_plies.len() => {
+for (ply, note) in chosen_plies.clone().zip(notes) {
+let effort = &mut efforts[player_on(if ply.is_multiple_of(2) { opener } else { !opener })];
+effort.checked += u32::from(note.top_is_legal.is_some());
+effort.legal += u32::from(note.top_is_legal == Some(true));
+}
+}
         _ => return Err("it does not have a note for each move after the opening".into()),
     }
     let referee = Referee::replay(start, played.moves.iter().copied()).map_err(|cause| cause.to_string())?;

@@ -1,6 +1,6 @@
 //! One game in flight.
 
-use std::{
+use std::{ops::ControlFlow, 
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -13,7 +13,7 @@ use herd_rules::{Ending, Position, Referee, Side, Verdict};
 use super::{GameNotes, GameRecord, MoveNote, budget::Reservation, clock::Timekeeper};
 use crate::{
     Adjudication, Adjudicator, Decision, Evaluator, Failure, GameRng, LoadedModel, Pace, Player, Progress,
-    Stream, Turn, catch_panic, engine::Table, stream,
+    SequenceId, Stream, Turn, catch_panic, engine::Table, stream,
 };
 
 /// After this long a search gives its thread to other games, between two moves.
@@ -61,6 +61,16 @@ pub struct GameSetup {
     pub table: Option<Table>,
     /// Once this is set, the game ends with no result.
     pub abandoned: Arc<AtomicBool>,
+/// Whether the notes say if each top move of a model was legal.
+pub checks_top_moves: bool,
+}
+
+/// What is known of the mover's likeliest move, of all moves. The first step of a turn tells.
+#[derive(Clone, Copy)]
+enum TopMove {
+    Unasked,
+    Asked(SequenceId),
+    IsLegal(Option<bool>),
 }
 
 pub(super) struct Game {
@@ -73,6 +83,7 @@ pub(super) struct Game {
     /// In a timed game.
     timekeeper: Option<Timekeeper>,
     keeps_move_notes: bool,
+    top_move: TopMove,
     adjudicator: Adjudicator,
     notes: GameNotes,
     /// Set by a forfeit, an adjudication or a fault.
@@ -90,7 +101,7 @@ impl GameSetup {
             rng: stream(seed, Stream::Game(number)),
             plies: Plies::AtMost(max_plies),
             adjudication: Adjudication::default(),
-            keeps_choices: false,
+            keeps_choices: false, checks_top_moves: false,
             table: None,
             abandoned: Arc::default(),
         }
@@ -119,6 +130,7 @@ impl Game {
             thinking: Duration::ZERO,
             keeps_move_notes: !setup.keeps_choices && setup.seats.iter().any(|seat| seat.pace >= Pace::Model),
             adjudicator: Adjudicator::new(setup.adjudication, Side::BOTH.map(gives_scores)),
+            top_move: TopMove::Unasked,
             group: 0,
             reservation: Reservation::default(),
             notes: GameNotes::default(),
@@ -180,22 +192,34 @@ impl Game {
     }
 
     /// Returns whether the turn is over. If not, the player has asked the evaluator something.
-    pub fn choose_now(&mut self, evaluator: Option<&mut (dyn Evaluator + 'static)>) -> bool {
+    pub fn choose_now(&mut self, mut evaluator: Option<&mut (dyn Evaluator + 'static)>) -> bool {
         let has_evaluator = evaluator.is_some();
-        let (player, turn) = self.turn(evaluator);
-        let decision = match player.choose(turn) {
-            Ok(Progress::Decided(decision)) => Ok(decision),
-            Ok(Progress::Asked(_)) if has_evaluator => return false,
-            Ok(_) => Err(Failure::permanent("a player waited for something that its pace does not allow")),
-            Err(failure) => Err(failure),
-        };
-        self.play(decision);
+        let (player, turn) = self.turn(evaluator.as_deref_mut());
+        let decision = player.choose(turn).and_then(|progress| match progress {
+            Progress::Decided(decision) => Ok(ControlFlow::Break(decision)),
+            Progress::Asked(sequence) if has_evaluator => Ok(ControlFlow::Continue(sequence)),
+            _ => Err(Failure::permanent("a player waited for something that its pace does not allow")),
+        });
+        match decision {
+            Ok(ControlFlow::Continue(sequence)) => {
+                if self.setup.checks_top_moves && let (TopMove::Unasked, Some(evaluator)) = (self.top_move, evaluator) {
+                    evaluator.inspect_next_step();
+                    self.top_move = TopMove::Asked(sequence);
+                }
+                return false;
+            }
+            Ok(ControlFlow::Break(decision)) => self.play(Ok(decision)),
+            Err(failure) => self.fail(failure),
+        }
         true
     }
 
     /// After the step that answers [`Game::choose_now`].
     pub fn hear(&mut self, evaluator: &mut (dyn Evaluator + 'static)) {
-        let (player, turn) = self.turn(Some(evaluator));
+if let TopMove::Asked(sequence) = self.top_move {
+self.top_move = TopMove::IsLegal(evaluator.top_is_legal(sequence));
+}
+let (player, turn) = self.turn(Some(evaluator));
         player.hear(turn).unwrap_or_else(|failure| self.fail(failure));
     }
 
@@ -239,7 +263,10 @@ impl Game {
         self.notes.thinking[side as usize] += thinking;
         let milliseconds = (!thinking.is_zero()).then_some(thinking.as_secs_f32() * 1e3);
         let mut note = MoveNote { milliseconds, ..MoveNote::default() };
-        let mut verdict = None;
+if let TopMove::IsLegal(is_legal) = std::mem::replace(&mut self.top_move, TopMove::Unasked) {
+note.top_is_legal = is_legal;
+}
+let mut verdict = None;
         match decision {
             Decision::Move(_) => {}
             Decision::Choice(choice) => {

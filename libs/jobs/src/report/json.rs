@@ -3,7 +3,7 @@ use herd_stats::wilson;
 use serde_json::{Value, json};
 
 use super::{Report, Tally};
-use crate::JobStatus;
+use crate::{JobStatus, Player};
 
 impl Tally {
     /// Shares of no games are null.
@@ -64,7 +64,11 @@ impl Report {
                 "interval_corrected_for_stopping": false,
             })
         });
-        let players = spec.players().iter().map(|player| json!({ "spec": player.spec.to_string(), "model_hash": player.model.as_ref().map(|model| model.hash) }));
+        let player = |(place, player): (u32, &Player)| {
+            let hash = player.model.as_ref().map(|model| model.hash);
+            json!({ "spec": player.spec.to_string(), "model_hash": hash, "legal_rate": job.legal_rates.get(&place) })
+        };
+        let players = (0..).zip(spec.players()).map(player);
         let tests = self.length_tests().into_iter();
         let rules = spec.adjudication;
         let forfeits = self.ended_by(Ending::IllegalMove);
@@ -78,6 +82,7 @@ impl Report {
                 "max_plies_draws": self.ended_by(Ending::MaxPlies).draws,
                 "illegal_moves": [forfeits.losses, forfeits.wins],
                 "time_forfeits": [late.losses, late.wins],
+                "legal_rate": job.legal_rates.get(&0),
                 "ms_per_move": Some(&job.ms_per_move).filter(|times| !times.is_empty()),
                 "repetition_losses": self.repetition_losses(),
                 "pentanomial": self.is_match().then(|| self.pairs.pentanomial()),

@@ -63,6 +63,10 @@ impl Report {
             let times: Vec<String> = job.ms_per_move.iter().map(|ms| format!("{ms:.2}")).collect();
             lines.push(("Thinking", format!("{} ms a move", times.join(" against "))));
         }
+        for (place, player) in (0..).zip(job.spec.players()) {
+            let text = |&rate| format!("{} of the unfiltered choices of {}", percent(rate), player.spec);
+            lines.extend(job.legal_rates.get(&place).map(|rate| ("Legal", text(rate))));
+        }
         lines.extend(self.speed().map(|speed| ("Speed", speed)));
         format!("{}\n\n{}", self.title(), Report::labelled(lines))
     }
