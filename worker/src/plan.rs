@@ -138,8 +138,9 @@ impl Plan {
         setup.id = id;
         setup.adjudication = spec.adjudication;
         setup.keeps_choices = spec.kind() == JobKind::Rollout;
-setup.checks_top_moves = matches!(spec.kind(), JobKind::Match | JobKind::SelfPlay) && assignment.number < LEGAL_RATE_GAMES;
-setup.table = table;
+        setup.checks_top_moves =
+            matches!(spec.kind(), JobKind::Match | JobKind::SelfPlay) && assignment.number < LEGAL_RATE_GAMES;
+        setup.table = table;
         setup.abandoned = assignment.lease.revoked.clone();
         if let (Job::Label { moves, .. }, [PlayerSpec::Engine(engine)]) = (&spec.job, &self.players[..]) {
             play_from_book(&mut setup.referee.clone(), &opening)?;

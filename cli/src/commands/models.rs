@@ -28,7 +28,7 @@ enum ModelAction {
     },
     /// List what differs between two checkpoints, and between what made them.
     Diff { a: String, b: String },
-    /// Publish a checkpoint under a new name.
+    /// Publish a checkpoint, or all that `export --whole` wrote, under a new name.
     Import {
         /// A folder of Herd's or Hugging Face's, a Lightning .ckpt, or hf:OWNER/NAME.
         path: String,
@@ -48,6 +48,9 @@ enum ModelAction {
         /// Of the website's weights: int8 or f32 [default: int8, unless the model is too inexact in it].
         #[arg(long, requires = "web")]
         precision: Option<Precision>,
+        /// Write all of the name's checkpoints, with its tags, curves and resumable state, for another cluster.
+        #[arg(long, conflicts_with = "web")]
+        whole: bool,
     },
     /// Point a tag at a checkpoint.
     Tag {
@@ -90,6 +93,10 @@ pub async fn models(args: ModelsArgs, common: &Common) -> Result<ExitCode> {
             common.print(|| shown.json(), || table(&["model", &shown.info.label()], rows))
         }
         Some(ModelAction::Diff { a, b }) => diff(provenances([a, b], common).await?, common),
+        Some(ModelAction::Import { path, name }) if herd_client::is_exported_run(path.as_ref()) => announce(
+            common.connect()?.import_run(path.as_ref(), &name).await?,
+            "is published, with its run".into(),
+        ),
         Some(ModelAction::Import { path, name }) => {
             let checkpoint = models::load_outside(&path)?;
             // So that workers can check what they compute.
@@ -101,11 +108,14 @@ pub async fn models(args: ModelsArgs, common: &Common) -> Result<ExitCode> {
             publisher.release().await;
             announce(published?, "is published".into())
         }
-        Some(ModelAction::Export { model, dir, web: true, precision }) => {
+        Some(ModelAction::Export { model, dir, web: true, precision, .. }) => {
             export_site(&model, &dir, precision, common).await
         }
-        Some(ModelAction::Export { model, dir, web: false, .. }) => {
-            common.fetch_model(&model).await?.save(&dir)?;
+        Some(ModelAction::Export { model, dir, whole, .. }) => {
+            match whole {
+                true => common.connect()?.export_run(&model, &dir).await?,
+                false => common.fetch_model(&model).await?.save(&dir)?,
+            }
             common.print(
                 || json!({ "model": model, "path": dir.to_string_lossy() }),
                 || format!("{model} is in {}", dir.display()),

@@ -199,3 +199,65 @@ fn a_checkpoint_records_its_recipe_parent_data_and_seed() {
         assert!(shown.contains(part), "{part}: {shown}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_model_moves_to_another_cluster_with_its_tags_curves_and_state() {
+    let [old, new] = [farm_with_games(), farm_with_games()];
+    let run_on =
+        async |farm: &Farm, name: &str| Client::new(&farm.address, TOKEN).unwrap().run(name).await.unwrap();
+    old.desk.run(&format!("train games.txt --name m --steps 6 --checkpoints 3 {TRAIN}")).ok();
+    old.desk.run("models tag m@2 early").ok();
+    let folder = new.desk.path("moved");
+    let export = format!("models export m {} --whole", folder.display());
+    old.desk.run(&export).ok();
+    old.desk.run(&export).fails(2, "is not empty");
+
+    let checkpoint = std::fs::read(folder.join("step-4")).unwrap();
+    new.desk.write("moved/step-4", &checkpoint[1..]);
+    new.desk.run("models import moved --name m").fails(1, "step-4 is damaged");
+    assert_eq!(new.desk.json("models")["models"], json!([]));
+    new.desk.write("moved/step-4", checkpoint);
+    new.desk.run("models import moved --name m").ok();
+    new.desk.run("models import moved --name m").fails(1, "never overwritten");
+
+    // This is what an import leaves if it is cut short after its first checkpoint.
+    let publisher = Publisher::claim(&Client::new(&new.address, TOKEN).unwrap(), "cut").await.unwrap();
+    let first = Checkpoint::from_bundle(&std::fs::read(folder.join("step-2")).unwrap()).unwrap();
+    publisher.publish(&first, vec!["early".into()]).await.unwrap();
+    publisher.release().await;
+    assert_eq!(new.desk.json("models import moved --name cut")["model"], "cut@6");
+
+    let before = run_on(&old, "m").await;
+    assert!(before.state.is_some() && !before.samples.is_empty() && before.model.tags["early"] == 2);
+    assert_eq!(run_on(&new, "m").await.model, before.model);
+    for after in [run_on(&new, "m").await, run_on(&new, "cut").await] {
+        assert_eq!(
+            (&after.samples, after.state, &after.model.tags),
+            (&before.samples, before.state, &before.model.tags)
+        );
+    }
+    let resume = "train games.txt --name m --resume --steps 9 --threads 1 --devices cpu";
+    assert_eq!(new.desk.json(resume)["hash"], old.desk.json(resume)["hash"]);
+}
+
+#[test]
+fn a_match_gives_the_legal_rate_that_scoring_its_games_gives() {
+    let mut desk = studio();
+    desk.variables.push(("HERD_DEVICE", "cpu".into()));
+    let _up = desk.up();
+    desk.run("train games.pgn --name blind --preset chess-llama-tiny --config small.toml --steps 40 --checkpoints 1 --set only_mates=false").ok();
+    untrained(1).save(&desk.path("sighted")).unwrap();
+    let blind = "model:blind,temperature=1,precision=f32";
+    // With a book of no moves, the model chooses every move that is scored.
+    desk.write("start.fen", herd_rules::Position::fen(&herd_rules::Board::start(Game::Xiangqi)));
+    let terms = "--games 20 --max-plies 12 --seed 1 --openings start.fen";
+    let own = desk.json(&format!("match {blind} {blind} {terms} --pgn own.pgn"));
+    let scored = desk.json("score blind own.pgn")["legal_rate"].as_f64().unwrap();
+    let mean =
+        [0, 1].map(|player| own["players"][player]["legal_rate"].as_f64().unwrap()).iter().sum::<f64>() / 2.0;
+    assert!(0.0 < scored && scored < 1.0 && (mean - scored).abs() < 0.01, "{mean} and {scored}");
+    assert_eq!(own["legal_rate"], own["players"][0]["legal_rate"]);
+
+    let mixed = desk.json(&format!("match model:./sighted {blind},lookahead=1 {terms}"));
+    assert!(mixed["legal_rate"].is_null() && mixed["players"][1]["legal_rate"].is_f64(), "{mixed}");
+}

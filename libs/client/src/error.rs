@@ -48,6 +48,8 @@ pub enum Error {
     Io(#[from] io::Error),
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
+    #[error("{} is damaged: copy or export it again", .0.display())]
+    Damaged(PathBuf),
     #[error("there is no data folder: give --home")]
     NoHome,
     #[error("the home folder {}: {cause}", path.display())]

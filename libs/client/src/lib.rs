@@ -21,6 +21,7 @@ pub mod score;
 pub mod server;
 mod submit;
 pub mod tables;
+mod transfer;
 mod watch;
 pub mod weights;
 mod worker;
@@ -36,5 +37,6 @@ pub use herd_proto::{COLLECTION_GRACE, Client, ClientError, Games};
 pub use herd_rules::{Game, Rules};
 pub use publisher::{Publisher, upload_checkpoint};
 
+pub use transfer::is_exported_run;
 pub use watch::Role;
 pub use worker::{WorkerSettings, threads_or_cores};

@@ -2,7 +2,11 @@
 
 use std::{fs, path::Path, sync::mpsc};
 
-use arrow_array::{RecordBatch, cast::AsArray, types::Int64Type};
+use arrow_array::{
+    RecordBatch,
+    cast::AsArray,
+    types::{Float32Type, Int64Type},
+};
 use futures::TryStreamExt;
 use herd_checkpoint::{Checkpoint, Config, Family, Preset};
 use herd_client::{
@@ -68,10 +72,13 @@ async fn a_published_model_plays_and_its_moves_are_a_table() {
     };
     assert_eq!(text(&moves, "move").join(" "), text(&games, "moves").join(" "));
 
+    let numbers = |name: &str| Vec::from_iter(moves[name].as_primitive::<Float32Type>());
     let counts = |name: &str| moves[name].as_primitive::<Int64Type>().values().to_vec();
     for (row, player) in text(&moves, "player").iter().enumerate() {
         let is_models = counts("game")[row] % 2 == counts("ply")[row] % 2;
         assert_eq!(player, if is_models { "model:m@0" } else { "random" });
+        assert_eq!(numbers("probability")[row].is_some_and(|share| share > 0.0 && share <= 1.0), is_models);
+        assert_eq!([numbers("value")[row].is_some(), numbers("milliseconds")[row].is_some()], [is_models; 2]);
     }
 
     let path = home.path().join("moves.parquet");

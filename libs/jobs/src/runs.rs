@@ -105,6 +105,7 @@ pub struct Run {
     pub model: Model,
     /// Thinned to at most 2,000, besides those with a validation loss.
     pub samples: Vec<Sample>,
+    pub state: Option<TrainingState>,
     pub r#loop: Option<Loop>,
     /// The oldest first. The last may be pending.
     pub rounds: Vec<Round>,

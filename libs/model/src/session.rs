@@ -78,7 +78,9 @@ impl Model {
     fn open(&self, is_inspecting: bool) -> Result<Session, ModelError> {
         Ok(Session {
             encoding: self.encoding.clone(),
-            softmaxes: self.encoding.softmaxes(), is_inspecting, inspects_next_step: false,
+            softmaxes: self.encoding.softmaxes(),
+            is_inspecting,
+            inspects_next_step: false,
             value_outputs: self.encoding.value_outputs().unwrap_or_default(),
             stepper: self.loaded.stepper()?,
             batch: Batch::default(),
@@ -130,10 +132,10 @@ pub struct Answer<'a> {
 pub struct Session {
     encoding: Encoding,
     /// The size of each, in a family that has them. They are the head's first outputs.
-softmaxes: Vec<usize>,
-/// Whether every step gives those outputs.
-is_inspecting: bool,
-inspects_next_step: bool,
+    softmaxes: Vec<usize>,
+    /// Whether every step gives those outputs.
+    is_inspecting: bool,
+    inspects_next_step: bool,
     /// Each answer has these before its moves.
     value_outputs: Range<u16>,
     stepper: Box<dyn Stepper>,
@@ -263,7 +265,8 @@ impl Session {
         std::mem::swap(&mut step.batch, &mut self.batch);
         step.logits.resize(step.batch.choices.len(), 0.0);
         let inspects = std::mem::replace(&mut self.inspects_next_step, false) || self.is_inspecting;
-step.outputs = (inspects && !self.softmaxes.is_empty()).then(|| step.outputs.take().unwrap_or_default());
+        step.outputs =
+            (inspects && !self.softmaxes.is_empty()).then(|| step.outputs.take().unwrap_or_default());
         self.batch.clear();
         self.stepper.submit(step);
     }
@@ -293,7 +296,8 @@ step.outputs = (inspects && !self.softmaxes.is_empty()).then(|| step.outputs.tak
         let Step { batch, logits, outputs } = self.answered();
         let (values, logits) = logits[batch.choices_of(question.0)].split_at(self.value_outputs.len());
         let own_row = |rows: &Vec<f32>| question.0 * (rows.len() / batch.wanted.len());
-        let outputs = outputs.as_ref().map_or(&[][..], |rows| &rows[own_row(rows)..][..self.softmaxes.iter().sum()]);
+        let outputs =
+            outputs.as_ref().map_or(&[][..], |rows| &rows[own_row(rows)..][..self.softmaxes.iter().sum()]);
         Answer { logits, values: values.try_into().ok(), outputs }
     }
 

@@ -87,7 +87,16 @@ impl Loops {
         let mut rounds: Vec<_> = ended.into_iter().chain(pending).collect();
         let more_rounds = rounds.len() > MAX_ROUNDS_A_CALL;
         rounds.truncate(MAX_ROUNDS_A_CALL);
-        Ok(Run { model, samples: Vec::new(), r#loop: settings, rounds, training, more_rounds, created_ms })
+        Ok(Run {
+            model,
+            samples: Vec::new(),
+            state: None,
+            r#loop: settings,
+            rounds,
+            training,
+            more_rounds,
+            created_ms,
+        })
     }
 
     /// Starts, changes or ends a loop.

@@ -54,12 +54,12 @@ impl StoredJob {
             Some(number(&format!("thinking_us:{player}")).ok()? as f64 / 1e3 / moves.max(1) as f64)
         };
         let legal_rate = |player: u32| {
-let checked = number(&format!("top_checked:{player}")).ok().filter(|&checked| checked > 0)?;
-Some((player, number(&format!("top_legal:{player}")).ok()? as f64 / checked as f64))
-};
-let status = JobStatus {
-legal_rates: (0..2).filter_map(legal_rate).collect(),
-ms_per_move: (0..spec.players().len()).filter_map(ms_per_move).collect(),
+            let checked = number(&format!("top_checked:{player}")).ok().filter(|&checked| checked > 0)?;
+            Some((player, number(&format!("top_legal:{player}")).ok()? as f64 / checked as f64))
+        };
+        let status = JobStatus {
+            legal_rates: (0..2).filter_map(legal_rate).collect(),
+            ms_per_move: (0..spec.players().len()).filter_map(ms_per_move).collect(),
             spec,
             state: state.ok_or_else(|| damaged("state"))?,
             stop_reason: Some(text("message")).filter(|message| !message.is_empty()),

@@ -13,9 +13,9 @@ const MOST_MICROSECONDS: u128 = 1 << 46;
 struct Effort {
     moves: u32,
     microseconds: u64,
-/// How often a model's likeliest move was checked, and how often it was legal.
-checked: u32,
-legal: u32,
+    /// How often a model's likeliest move was checked, and how often it was legal.
+    checked: u32,
+    legal: u32,
 }
 
 /// Returns for each item its lease, index and plies, each of two players' [`Effort`], and then its outcomes.
@@ -38,8 +38,8 @@ pub(super) fn entries(spec: &JobSpec, items: &Items) -> Result<Vec<u8>, Error> {
         for Effort { moves, microseconds, checked, legal } in efforts {
             entries.extend(moves.to_le_bytes());
             entries.extend(microseconds.to_le_bytes());
-entries.extend(checked.to_le_bytes());
-entries.extend(legal.to_le_bytes());
+            entries.extend(checked.to_le_bytes());
+            entries.extend(legal.to_le_bytes());
         }
         entries.append(&mut outcomes);
     }
@@ -95,12 +95,12 @@ fn outcome(
         (Job::SelfPlayRollout { .. }, annotations) => check_searches(start.clone(), played, annotations)?,
         (_, Annotations::None) => {}
         (_, Annotations::Notes(notes)) if notes.len() == chosen_plies.len() => {
-for (ply, note) in chosen_plies.clone().zip(notes) {
-let effort = &mut efforts[player_on(if ply.is_multiple_of(2) { opener } else { !opener })];
-effort.checked += u32::from(note.top_is_legal.is_some());
-effort.legal += u32::from(note.top_is_legal == Some(true));
-}
-}
+            for (ply, note) in chosen_plies.clone().zip(notes) {
+                let effort = &mut efforts[player_on(if ply.is_multiple_of(2) { opener } else { !opener })];
+                effort.checked += u32::from(note.top_is_legal.is_some());
+                effort.legal += u32::from(note.top_is_legal == Some(true));
+            }
+        }
         _ => return Err("it does not have a note for each move after the opening".into()),
     }
     let referee = Referee::replay(start, played.moves.iter().copied()).map_err(|cause| cause.to_string())?;

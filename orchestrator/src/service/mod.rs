@@ -163,7 +163,9 @@ impl Herd for Orchestrator {
     async fn get_run(&self, request: Request<wire::Reference>) -> Reply<wire::Run> {
         let name = request.into_inner().text;
         let run = self.loops.run(&name, 0).await?;
-        reply(self.registry.samples(&name).await.map(|samples| Run { samples, ..run }))
+        // After the checkpoints, because a state is stored before the checkpoint of its step.
+        let state = self.registry.training_state(&name).await?;
+        reply(self.registry.samples(&name).await.map(|samples| Run { samples, state, ..run }))
     }
 
     async fn get_rounds(&self, request: Request<wire::RoundsRequest>) -> Reply<wire::Run> {

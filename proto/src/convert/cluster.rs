@@ -21,7 +21,7 @@ messages! {
     };
     Standing { opponent, job, wins, draws, losses, elo, elo_low, elo_high, failure };
     Round { number, candidate, best, verdict, gate, anchors, started_ms };
-    Run { model, samples, r#loop, rounds, training, more_rounds, created_ms };
+    Run { model, samples, state, r#loop, rounds, training, more_rounds, created_ms };
     ModelDeletion { model, is_whole_name, has_state, bytes, kept_for, fingerprint };
     ModelUsage { bytes, checkpoints, state_bytes };
     DiskUsage { bytes, models, jobs, unused_bytes, redis_bytes };

@@ -45,7 +45,7 @@ impl Convert<wire::JobSpec> for JobSpec {
             referee: self.referee.clone(),
             version: self.version.clone(),
             label_moves: if let Job::Label { moves, .. } = self.job { moves } else { 0 },
-            
+
             series: self.series().map(Convert::to_wire),
             mix: if let Job::SelfPlayRollout { mix, .. } = self.job { Some(mix.to_wire()) } else { None },
         }
@@ -166,11 +166,12 @@ impl Convert<wire::Job> for JobStatus {
             spec: self.spec.to_wire(),
             state: self.state.to_wire(),
             message: self.message(),
-            
+
             wait: wait.into(),
             items_done: self.items_done,
             plies_done: self.plies_done,
-            ms_per_move: self.ms_per_move.clone(), legal_rates: self.legal_rates.clone(),
+            ms_per_move: self.ms_per_move.clone(),
+            legal_rates: self.legal_rates.clone(),
             created_ms: self.created_ms,
             seconds: self.seconds,
             engines: self.engines.clone(),
@@ -182,7 +183,6 @@ impl Convert<wire::Job> for JobStatus {
     fn from_wire(wire: wire::Job) -> Result<JobStatus, WireError> {
         let text = || wire.message.clone();
         let wait = match wire.wait() {
-            
             WaitCause::None => None,
             WaitCause::NoWorker => Some(Wait::NoWorker),
             WaitCause::WorkersStarting => Some(Wait::WorkersStarting(text())),
@@ -198,7 +198,8 @@ impl Convert<wire::Job> for JobStatus {
             wait,
             items_done: wire.items_done,
             plies_done: wire.plies_done,
-            ms_per_move: wire.ms_per_move, legal_rates: wire.legal_rates,
+            ms_per_move: wire.ms_per_move,
+            legal_rates: wire.legal_rates,
             created_ms: wire.created_ms,
             seconds: wire.seconds,
             engines: wire.engines,
