@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use herd_jobs::BlobHash;
+use herd_jobs::{BlobHash, VERSION};
 use tonic::{
     Code, Request, Response, Status,
     metadata::{Ascii, MetadataValue},
@@ -15,7 +15,7 @@ use tonic::{
 };
 
 use crate::{
-    MAX_MESSAGE_BYTES, PROTOCOL, PROTOCOL_HEADER, VERSION, VERSION_HEADER, WireError,
+    MAX_MESSAGE_BYTES, PROTOCOL, PROTOCOL_HEADER, VERSION_HEADER, WireError,
     wire::{Blob, Chunk, herd_client::HerdClient},
 };
 

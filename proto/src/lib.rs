@@ -4,16 +4,13 @@ mod calls;
 mod client;
 mod convert;
 mod feed;
-mod games;
-mod jobs;
+
 mod storage;
 
 pub use calls::{Claim, Incoming, PollSender, Writer};
 pub use client::{CHUNK_BYTES, Client, ClientError, Rpc};
 pub use convert::{Convert, Message, WireError};
 pub use feed::{Feed, Games};
-pub use games::{GameOutcome, content_hash, outcome_of, pack_moves, start_fen, start_from, unpack_moves};
-pub use herd_jobs::{MAX_GAMES, MAX_PLIES, VERSION};
 
 /// Generated from `herd.proto`.
 #[allow(clippy::all)]

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 use herd_arena::{Stream, stream};
-use herd_proto::content_hash;
+use herd_jobs::ModelHash;
 
 use super::{Common, predict::ModelArgs};
 use crate::output::print;
@@ -26,7 +26,7 @@ pub struct UciArgs {
 pub async fn uci(args: UciArgs, common: &Common) -> Result<ExitCode> {
     let checkpoint = args.model.fetch(common).await?;
     // The hash tells a match runner which weights these are, since a tag moves.
-    let name = format!("Herd {} {:.16}", args.model.model, content_hash(&checkpoint.to_bundle()));
+    let name = format!("Herd {} {:.16}", args.model.model, ModelHash::of(&checkpoint.to_bundle()));
     let model = args.model.load_for_play(&checkpoint)?;
     drop(checkpoint);
     let rng = stream(args.seed.unwrap_or_else(rand::random), Stream::Game(0));

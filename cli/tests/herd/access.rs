@@ -52,7 +52,7 @@ async fn only_health_and_metrics_are_open_and_another_protocol_is_refused_by_nam
         request.metadata_mut().insert(key, value.parse().unwrap());
     }
     let refusal = herd.list_models(request).await.unwrap_err();
-    let ours = format!("(Herd {}) speaks {}", herd_proto::VERSION, herd_proto::PROTOCOL);
+    let ours = format!("(Herd {}) speaks {}", herd_jobs::VERSION, herd_proto::PROTOCOL);
     assert!(
         refusal.message().contains("(Herd 9.1.0) speaks protocol 9") && refusal.message().contains(&ours)
     );

@@ -9,11 +9,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use herd_jobs::Run;
-use herd_proto::{
-    Client, rpc,
-    wire::{GamesRequest, JobId},
-};
+use herd_jobs::{JobState, Run};
+use herd_proto::{Client, rpc, wire::GamesRequest};
 use rand::{SeedableRng, seq::SliceRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use tokio::runtime::Runtime;
@@ -204,8 +201,8 @@ impl Herd {
     }
 
     fn games_done(&self) -> u64 {
-        let job = self.runtime.block_on(rpc!(self.client, get_job, JobId { id: "hurt".into() })).unwrap();
-        assert!(job.state().name() != "failed", "{}", job.message);
+        let job = self.runtime.block_on(self.client.job("hurt")).unwrap();
+        assert!(job.state != JobState::Failed, "{}", job.message());
         2 * job.items_done
     }
 

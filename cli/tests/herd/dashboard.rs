@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use herd_proto::{
-    Client, pack_moves, rpc,
+    Client, Convert, rpc,
     wire::{EngineOffer, Item, Items, PlayedGame, Poll, Worker},
 };
 use herd_rules::{Ending, Game, Move, Side, Verdict};
@@ -61,7 +61,7 @@ pub fn perpetual_check() -> PlayedGame {
     let round = ["a8a9", "e9e8", "a9a8", "e8e9"].map(|text| Move::parse(Game::Xiangqi, text).unwrap());
     PlayedGame {
         fen: "4k4/R8/9/9/9/9/9/9/9/3K5 w - - 0 1".into(),
-        moves: pack_moves(&round.repeat(2)),
+        moves: round.repeat(2).to_wire(),
         verdict: Verdict::loss_for(Side::First, Ending::PerpetualCheck).to_byte().into(),
         ..PlayedGame::default()
     }
@@ -111,7 +111,7 @@ pub fn win_by_hand(farm: &Farm, pairs: &[u64]) {
         let appetites = [("job".to_owned(), pairs.iter().max().unwrap() + 1)].into();
         let lease = puppet.send(Poll { appetites, ..Poll::default() }).await.lease.unwrap();
         let forfeit = |moves: &[Move], loser| PlayedGame {
-            moves: pack_moves(moves),
+            moves: moves.to_vec().to_wire(),
             verdict: Verdict::loss_for(loser, Ending::IllegalMove).to_byte().into(),
             ..PlayedGame::default()
         };

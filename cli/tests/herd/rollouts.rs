@@ -4,8 +4,8 @@ use herd_checkpoint::{Checkpoint, Config, Family, Origin, Precision, Shape};
 use herd_client::Publisher;
 use herd_model::{Device, Model, softmax};
 use herd_proto::{
-    Client, Convert, pack_moves, rpc, unpack_moves,
-    wire::{Item, JobKind, JobSpec, Opening, Player, Question, RolloutRequest, Submission},
+    Client, Convert, rpc,
+    wire::{Item, JobKind, JobSpec, JobState, Opening, Player, Question, RolloutRequest, Submission},
 };
 use herd_rules::{Board, Game, Move, Referee};
 
@@ -40,7 +40,7 @@ fn check_trajectories(item: &Item, model: &Model) {
     for (learner_side, played) in item.games.iter().enumerate() {
         let mut game = Referee::new(Board::start(Game::Xiangqi));
         let mut reported = played.log_probabilities.iter().zip(&played.values);
-        for (ply, next) in unpack_moves(&played.moves).enumerate() {
+        for (ply, next) in Vec::<Move>::from_wire(played.moves.clone()).unwrap().into_iter().enumerate() {
             if ply >= played.opening_plies as usize && ply % 2 == learner_side {
                 let ((probabilities, chances), (&log_probability, &value)) =
                     (opinion(model, &game, 0.8), reported.next().unwrap());
@@ -96,7 +96,7 @@ async fn each_burst_of_rollouts_is_played_by_the_newest_weights_and_reports_thei
             for (id, _) in &opponents {
                 let request = RolloutRequest { id: id.to_string(), allowed_items: 3 * step, oldest_step: 0 };
                 let rollouts = rpc!(client, take_rollouts, request).await.unwrap();
-                assert_eq!(rollouts.job.as_ref().unwrap().state().name(), "running", "{rollouts:?}");
+                assert_eq!(rollouts.job.as_ref().unwrap().state(), JobState::Running, "{rollouts:?}");
                 taken.extend(rollouts.items);
             }
             tokio::time::sleep(std::time::Duration::from_millis(20)).await;
@@ -123,7 +123,7 @@ async fn every_kind_of_player_answers_while_jobs_hold_every_thread_and_engine() 
         let question = Question {
             game: "xiangqi".into(),
             player: Some(Player { spec: spec.into(), ..Player::default() }),
-            position: Some(Opening { fen: fen.into(), moves: pack_moves(&moves) }),
+            position: Some(Opening { fen: fen.into(), moves: moves.to_wire() }),
             ..Question::default()
         };
         let answer = rpc!(client, ask, question).await.map_err(|cause| cause.to_string())?;
