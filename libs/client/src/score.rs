@@ -74,15 +74,12 @@ impl Scorer {
         let sums = &mut self.0[target.phase];
         let answer = session.answer(question);
         let mut first = 0;
-        let mut raw_choice = Vec::new();
         for (size, &output) in softmaxes.iter().zip(session.outputs_of(question, target.played)) {
             let logits = &answer.outputs[first..first + size];
             sums.raw_loss += cross_entropy(logits, usize::from(output) - first);
-            raw_choice.push((first + most_probable(logits)) as u16);
             first += size;
         }
-        let legal_choice =
-            (0..answer.logits.len()).find(|&legal| session.outputs_of(question, legal) == raw_choice);
+        let legal_choice = session.unfiltered_choice(question);
         sums.raw_positions += 1.0;
         sums.raw_correct += f64::from(legal_choice == Some(target.played));
         sums.raw_legal += f64::from(legal_choice.is_some());

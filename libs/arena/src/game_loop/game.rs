@@ -1,6 +1,7 @@
 //! One game in flight.
 
-use std::{ops::ControlFlow, 
+use std::{
+    ops::ControlFlow,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -61,8 +62,8 @@ pub struct GameSetup {
     pub table: Option<Table>,
     /// Once this is set, the game ends with no result.
     pub abandoned: Arc<AtomicBool>,
-/// Whether the notes say if each top move of a model was legal.
-pub checks_top_moves: bool,
+    /// Whether the notes say if each top move of a model was legal.
+    pub checks_top_moves: bool,
 }
 
 /// What is known of the mover's likeliest move, of all moves. The first step of a turn tells.
@@ -101,7 +102,8 @@ impl GameSetup {
             rng: stream(seed, Stream::Game(number)),
             plies: Plies::AtMost(max_plies),
             adjudication: Adjudication::default(),
-            keeps_choices: false, checks_top_moves: false,
+            keeps_choices: false,
+            checks_top_moves: false,
             table: None,
             abandoned: Arc::default(),
         }
@@ -202,7 +204,9 @@ impl Game {
         });
         match decision {
             Ok(ControlFlow::Continue(sequence)) => {
-                if self.setup.checks_top_moves && let (TopMove::Unasked, Some(evaluator)) = (self.top_move, evaluator) {
+                if self.setup.checks_top_moves
+                    && let (TopMove::Unasked, Some(evaluator)) = (self.top_move, evaluator)
+                {
                     evaluator.inspect_next_step();
                     self.top_move = TopMove::Asked(sequence);
                 }
@@ -216,10 +220,10 @@ impl Game {
 
     /// After the step that answers [`Game::choose_now`].
     pub fn hear(&mut self, evaluator: &mut (dyn Evaluator + 'static)) {
-if let TopMove::Asked(sequence) = self.top_move {
-self.top_move = TopMove::IsLegal(evaluator.top_is_legal(sequence));
-}
-let (player, turn) = self.turn(Some(evaluator));
+        if let TopMove::Asked(sequence) = self.top_move {
+            self.top_move = TopMove::IsLegal(evaluator.top_is_legal(sequence));
+        }
+        let (player, turn) = self.turn(Some(evaluator));
         player.hear(turn).unwrap_or_else(|failure| self.fail(failure));
     }
 
@@ -263,10 +267,10 @@ let (player, turn) = self.turn(Some(evaluator));
         self.notes.thinking[side as usize] += thinking;
         let milliseconds = (!thinking.is_zero()).then_some(thinking.as_secs_f32() * 1e3);
         let mut note = MoveNote { milliseconds, ..MoveNote::default() };
-if let TopMove::IsLegal(is_legal) = std::mem::replace(&mut self.top_move, TopMove::Unasked) {
-note.top_is_legal = is_legal;
-}
-let mut verdict = None;
+        if let TopMove::IsLegal(is_legal) = std::mem::replace(&mut self.top_move, TopMove::Unasked) {
+            note.top_is_legal = is_legal;
+        }
+        let mut verdict = None;
         match decision {
             Decision::Move(_) => {}
             Decision::Choice(choice) => {
