@@ -1,7 +1,4 @@
-use std::{
-    fmt, io,
-    path::{Path, PathBuf},
-};
+use std::{fmt, io, path::Path, sync::Arc};
 
 use arrayvec::ArrayVec;
 use herd_rules::{FenError, Game};
@@ -12,14 +9,21 @@ use crate::{GameFile, notation::Flaw};
 #[derive(Debug, thiserror::Error)]
 #[error("{}{}: {}", name_of(.path), .fault.place, .fault.problem)]
 pub struct ReadError {
-    path: PathBuf,
+    path: Arc<Path>,
     fault: Fault,
     is_in_folder: bool,
 }
 
 impl ReadError {
     pub(crate) fn new(file: &GameFile, fault: Fault) -> ReadError {
-        ReadError { path: file.path.clone(), fault, is_in_folder: file.is_in_folder }
+        ReadError::maker(file)(fault)
+    }
+
+    /// Its errors share one copy of the path, since a filter may refuse most of a file's games.
+    pub(crate) fn maker(file: &GameFile) -> impl Fn(Fault) -> ReadError + use<> {
+        let path: Arc<Path> = file.path.as_path().into();
+        let is_in_folder = file.is_in_folder;
+        move |fault| ReadError { path: path.clone(), fault, is_in_folder }
     }
 
     /// True when the file is refused, or the rest of it is. False when reading goes on.

@@ -91,15 +91,24 @@ pub(crate) fn rating_of(tags: &[(String, String)]) -> u32 {
     red.or(white).min(black).unwrap_or(0)
 }
 
-/// Spreadsheets and data frames also write `1,850`, `1 850` and `1850.0`.
-fn parse_rating(text: &str) -> Option<u32> {
-    let mut groups = text.trim().split(|character: char| !character.is_alphanumeric());
-    let first = groups.next()?;
-    let number: u32 = first.parse::<u16>().ok()?.into();
-    match groups.next() {
-        Some(rest) if first.len() == 1 && rest.len() == 3 => Some(1000 * number + rest.parse::<u32>().ok()?),
-        _ => Some(number),
-    }
+/// Spreadsheets and data frames also write `1,850`, `1 850`, `1850.0`, `1.85E+03` and `１８５０`.
+pub(crate) fn parse_rating(text: &str) -> Option<u32> {
+    let as_written_otherwise = || {
+        let plain = |character: char| match character {
+            '０'..='９' => char::from(b'0' + (character as u32 - '０' as u32) as u8),
+            ',' => '.',
+            other => other,
+        };
+        let mut text: Vec<char> = text.trim().chars().map(plain).collect();
+        // No rating is below 10, so a mark between one digit and three divides the thousands.
+        if matches!(text[..], [_, mark, _, _, '0'..='9'] | [_, mark, _, _, '0'..='9', '.', ..] if !mark.is_alphanumeric())
+        {
+            text.remove(1);
+        }
+        let number: f64 = text.into_iter().collect::<String>().parse().ok()?;
+        (0.0..=f64::from(u16::MAX)).contains(&number).then_some(number as u16)
+    };
+    text.parse::<u16>().ok().or_else(as_written_otherwise).map(u32::from)
 }
 
 impl GameFacts for Record {

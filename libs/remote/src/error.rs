@@ -18,7 +18,7 @@ pub enum RemoteError {
     /// The server wants a pause, and may have said how long.
     #[error("the server answered {status}{}", asked_wait(.wait))]
     Busy { status: StatusCode, wait: Option<Duration> },
-    #[error("the server cannot be reached: {0}")]
+    #[error("the request failed: {0}")]
     Unreachable(String),
     #[error("the transfer broke off: {0}")]
     Broken(String),

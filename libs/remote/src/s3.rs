@@ -31,9 +31,15 @@ fn failure(error: Error) -> RemoteError {
             RemoteError::Refused("access is denied: check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY".into())
         }
         // The client does not tell a server that is missing from one that fails.
-        Error::Generic { .. } => RemoteError::Unreachable(root_cause(&error)),
+        Error::Generic { .. } => RemoteError::Unreachable(without_body(&root_cause(&error))),
         _ => RemoteError::Refused(error.to_string()),
     }
+}
+
+/// Keeps only the code of an error's XML, which may repeat the request with its session token.
+fn without_body(message: &str) -> String {
+    let code = message.split_once("<Code>").and_then(|(_, rest)| rest.split('<').next());
+    message.split('<').next().unwrap_or_default().to_owned() + code.unwrap_or_default()
 }
 
 impl Location {

@@ -180,10 +180,11 @@ pub(crate) struct MemoryShard {
 }
 
 impl MemoryShard {
-    /// None if the game is skipped.
-    pub fn push(&mut self, record: &Record) -> Option<(Place, StoredGame<'_>)> {
-        let packed =
-            pack(record).inspect_err(|&cause| *self.skipped.entry(cause.into()).or_default() += 1).ok()?;
+    /// None if the game is skipped. Only a filter asks about mates, so the one that it has passed saves a replay.
+    pub fn push(&mut self, record: &Record, only_mates: bool) -> Option<(Place, StoredGame<'_>)> {
+        let packed = pack_with(record, only_mates)
+            .inspect_err(|&cause| *self.skipped.entry(cause.into()).or_default() += 1)
+            .ok()?;
         let offset = self.bytes.len();
         self.bytes.extend(packed);
         Some((Place(offset as u64), StoredGame::at(&self.bytes[offset..])))
@@ -200,6 +201,10 @@ impl MemoryShard {
 
 /// The game as a shard stores it, or why it is skipped.
 pub(super) fn pack(record: &Record) -> Result<Vec<u8>, &'static str> {
+    pack_with(record, record.ends_in_mate())
+}
+
+fn pack_with(record: &Record, ends_in_mate: bool) -> Result<Vec<u8>, &'static str> {
     let (start, game) = (&record.start, record.start.game());
     let labels = labels::pack(record).ok_or("with labels that do not fit its moves")?;
     let fen = if start.is_start() { String::new() } else { start.fen() };
@@ -216,7 +221,7 @@ pub(super) fn pack(record: &Record) -> Result<Vec<u8>, &'static str> {
         fen_bytes: fen.len() as u16,
         outcome: record.outcome.map_or(0, |outcome| outcome as u8),
         flags: game_flag(game)
-            | flag(record.ends_in_mate(), ENDS_IN_MATE)
+            | flag(ends_in_mate, ENDS_IN_MATE)
             | flag(start.looks_like_start(), LOOKS_LIKE_START),
     };
     Ok([bytemuck::bytes_of(&head), fen.as_bytes(), &moves, &labels].concat())

@@ -19,7 +19,7 @@ use crate::{Budget, Changes, Corpus, Ending, GameBatches, Imitation, Score, Snap
 const USUAL_EPOCHS: f64 = 4.0;
 /// For how long a dry run times the loader. A stream takes a while to reach its pace.
 const CACHE_TRIAL: Duration = Duration::from_secs(2);
-const STREAM_TRIAL: Duration = Duration::from_secs(6);
+const STREAM_TRIAL: Duration = Duration::from_secs(10);
 
 /// What a stretch of supervised training learns from.
 pub struct SupervisedRun<'a> {

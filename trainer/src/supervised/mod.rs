@@ -99,13 +99,14 @@ impl GameBatches {
         self.threads = if is_on_cpu { run.threads.div_ceil(4) } else { run.threads };
     }
 
-    /// How many positions it loads in a second, timed over about this long.
+    /// How many positions it loads in a second, timed over about this long, or a stream's one pass.
     pub fn loading_rate(mut self, trial: Duration) -> Result<f64, TrainError> {
         // A stream has read the start of its first pass already.
         self.cursor = self.cursor.next_pass(&self.cursor);
+        let most_epochs = if self.stream.is_some() { 1.0 } else { f64::INFINITY };
         let started = Instant::now();
         let mut positions = 0;
-        while positions == 0 || started.elapsed() < trial {
+        while positions == 0 || started.elapsed() < trial && self.cursor.epochs < most_epochs {
             if let Next::Batch(batch) = self.receive(Capacity { replicas: 1, most_tokens: usize::MAX })? {
                 positions += batch.iter().map(|micro_batch| micro_batch.positions).sum::<usize>();
             }

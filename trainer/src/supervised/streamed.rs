@@ -64,7 +64,7 @@ impl StreamedGames {
         let mut first_games = Vec::new();
         let mut shard = MemoryShard::default();
         while let Some(game) = stream.next().transpose()? {
-            shard.push(&game);
+            shard.push(&game, recipe.only_mates);
             first_games.push((game, stream.position()));
             let is_slow = stream.skipped().values().sum::<usize>() >= MOST_SKIPPED_FOR_SAMPLE;
             let most = if is_slow { LEAST_SAMPLE_GAMES } else { SAMPLE_GAMES };
@@ -123,7 +123,7 @@ impl StreamedGames {
             let mut rows: Vec<Row> = Vec::new();
             while position.passes() == start.passes() {
                 if let Some(Ok((record, _))) = games.peek()
-                    && let Some((place, game)) = shard.push(record)
+                    && let Some((place, game)) = shard.push(record, recipe.only_mates)
                     && is_for_training(&sample, recipe, game)
                 {
                     let mirrored = recipe.mirror && rng.random();

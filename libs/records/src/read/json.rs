@@ -1,6 +1,6 @@
 //! JSON Lines, and books in JSON: `{"openings": [["H2-E2", ...], ...]}`, or a list of objects.
 
-use std::iter;
+use std::{borrow::Cow, iter};
 
 use serde_json::{Map, Value};
 
@@ -41,7 +41,8 @@ pub(super) fn read(
 ) -> Result<impl Iterator<Item = Entry> + Send + use<>, Problem> {
     lines.rest(LEADING_BYTES)?;
     let first_line = lines.ahead().trim().split_once(['\n', '\r']).map(|(first, _)| first);
-    let is_json_lines = first_line.is_some_and(|line| serde_json::from_str::<Value>(line).is_ok());
+    let is_json_lines =
+        first_line.is_some_and(|line| serde_json::from_str::<Value>(&without_nans(line)).is_ok());
     let mut values = if is_json_lines { of_each_line(lines) } else { of_whole_text(lines)? };
 
     let sample: Vec<_> = values.by_ref().take(SAMPLE_ROWS).collect();
@@ -61,15 +62,24 @@ pub(super) fn read(
     }))
 }
 
+/// Python writes a missing number as `NaN`, which is not JSON.
+fn without_nans(line: &str) -> Cow<'_, str> {
+    if line.contains(": NaN") && serde_json::from_str::<Value>(line).is_err() {
+        line.replace(": NaN", ": null").into()
+    } else {
+        line.into()
+    }
+}
+
 fn of_each_line(lines: Lines) -> Values {
     let mut lines = Some(lines);
     let next_line = move || match lines.as_mut()?.next().transpose()? {
         Ok((line, number)) => {
             let place = Place::Line(number);
             // Files that were joined keep their byte-order marks.
-            let line = line.trim_start_matches('\u{feff}');
+            let line = without_nans(line.trim_start_matches('\u{feff}'));
             let mut values = Vec::new();
-            for document in serde_json::Deserializer::from_str(line).into_iter() {
+            for document in serde_json::Deserializer::from_str(&line).into_iter() {
                 match document {
                     Ok(document) => {
                         values.extend(entries_of(document).into_iter().map(|one| Ok((one, place))))

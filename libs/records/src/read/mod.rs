@@ -145,13 +145,14 @@ fn of_input(file: GameFile, input: Result<Input, Problem>, replayer: Replayer) -
 /// Names the file in its errors, and adds one if it gave no game.
 fn named(file: GameFile, games: Result<Games<Fault>, Fault>) -> Games<ReadError> {
     let mut games = games.unwrap_or_else(|fault| Box::new(iter::once(Err(fault))));
+    let name_error = ReadError::maker(&file);
     let mut is_accounted_for = false;
     Box::new(iter::from_fn(move || {
         let item = games.find(|game| is_accounted_for || !game.as_ref().is_err_and(Fault::is_prose));
         let item = item.or_else(|| (!is_accounted_for).then(|| Err(Problem::NoGames.into())))?;
         is_accounted_for |=
             item.as_ref().err().is_none_or(|fault| fault.ends_the_file() || fault.is_filtered());
-        Some(item.map_err(|fault| ReadError::new(&file, fault)))
+        Some(item.map_err(&name_error))
     }))
 }
 

@@ -37,19 +37,16 @@ impl Replayer {
         self.wanted.game.or(self.previous)
     }
 
-    /// Whether a game with the draft's tags is refused, whatever its moves are.
-    pub fn refuses_tags(&self, draft: &Draft) -> Option<&'static str> {
-        self.wanted.filter.as_ref()?.refusal_of_rating(|| rating_of(&draft.tags))
-    }
-
     /// Marks the file's next draft as failed if its moves need not be played.
     pub fn screen(&mut self, draft: &mut Draft) {
         let refusal = if self.known > 0 {
             self.known -= 1;
             Some("read before")
         } else {
-            let filter = self.wanted.filter.as_ref();
-            self.refuses_tags(draft).or_else(|| filter?.refusal_of_ending(draft.outcome, draft.moves.len()))
+            self.wanted.filter.as_ref().and_then(|filter| {
+                let of_rating = filter.refusal_of_rating(|| rating_of(&draft.tags));
+                of_rating.or_else(|| filter.refusal_of_ending(draft.outcome, draft.moves.len()))
+            })
         };
         if let Some(cause) = refusal {
             draft.fail(Problem::Filtered(cause), draft.place);

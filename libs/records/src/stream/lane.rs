@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::{StreamError, mixer::Plan, random};
 use crate::{ReadError, Record, read};
 
-/// A Parquet file is shuffled in parts of this size, and a seek reads one part again.
-const PART_BYTES: u64 = 32 << 20;
+/// A Parquet file is read in parts, in a random order, each with this many bytes for each game of a shuffle.
+const PART_BYTES_PER_GAME: u64 = 1 << 10;
 const CHUNK_ENTRIES: usize = 256;
 const CHUNK_BYTES: usize = 256 << 10;
 /// Enough to go on with while a lane waits for its server.
@@ -123,10 +123,11 @@ impl Reader {
     fn read_pass(&self, from: LanePosition) -> Option<()> {
         let mut files: Vec<_> = self.plan.lanes[self.index].files.iter().collect();
         files.shuffle(&mut random(&[self.seed, from.pass, self.index as u64, u64::MAX]));
+        let part_bytes = PART_BYTES_PER_GAME.saturating_mul(self.plan.options.shuffle_games as u64);
         let mut at = from;
         let mut earlier_files: u64 = files.iter().take(at.file).flat_map(|file| file.size()).sum();
         while let Some(&file) = files.get(at.file) {
-            let mut parts = read::parts(file.clone(), &self.plan.wanted, PART_BYTES);
+            let mut parts = read::parts(file.clone(), &self.plan.wanted, part_bytes);
             parts.shuffle(&mut random(&[self.seed, from.pass, self.index as u64, at.file as u64]));
             let mut earlier_bytes = earlier_files;
             for (index, part) in parts.into_iter().enumerate() {

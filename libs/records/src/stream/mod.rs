@@ -74,7 +74,7 @@ pub enum StreamError {
     Weights { weights: usize, sources: usize },
     #[error("no game of {0} has moves and passes the filters")]
     NoGames(String),
-    #[error("the sources, their weights or the filters are not those that the position was saved with")]
+    #[error("the sources, weights, filters or shuffle are not those that the position was saved with")]
     Changed,
     #[error("a thread that reads games has failed")]
     ThreadFailed,
@@ -134,7 +134,7 @@ impl GameStream {
             wanted.game = Some(first_game(&sources, &wanted)?);
         }
         wanted.filter = Some(options.filter.clone());
-        let fingerprint = fingerprint(&sources, &wanted, &options.weights)?;
+        let fingerprint = fingerprint(&sources, &wanted, &options)?;
         let plan = Arc::new(Plan::new(sources, wanted, options)?);
         let window = Window::before(plan.start_of_pass(0), 0.0);
         let skipped = Skipped::new();
@@ -244,7 +244,7 @@ fn first_game(sources: &[Source], wanted: &Wanted) -> Result<Game, StreamError> 
 }
 
 /// It leaves out the files' names, so that a run can go on with a copy or a mirror.
-fn fingerprint(sources: &[Source], wanted: &Wanted, weights: &[f64]) -> Result<u64, ReadError> {
+fn fingerprint(sources: &[Source], wanted: &Wanted, options: &StreamOptions) -> Result<u64, ReadError> {
     let Filter {
         min_rating,
         only_mates,
@@ -254,11 +254,17 @@ fn fingerprint(sources: &[Source], wanted: &Wanted, weights: &[f64]) -> Result<u
         min_plies,
         max_plies,
         fraction,
-    } = wanted.filter.clone().unwrap_or_default();
+    } = options.filter.clone();
     let results: Vec<u8> = results.iter().map(|result| result.map_or(0, |outcome| outcome as u8)).collect();
     let filter =
         (min_rating, only_mates, only_winners, only_usual_start, results, min_plies, max_plies, fraction);
-    let settings = serde_json::json!([wanted.game.map(Game::name), wanted.moves_column, filter, weights]);
+    let settings = serde_json::json!([
+        wanted.game.map(Game::name),
+        wanted.moves_column,
+        filter,
+        options.weights,
+        options.shuffle_games
+    ]);
     let mut hash = Xxh3::new();
     hash.update(settings.to_string().as_bytes());
     for file in sources.iter().flat_map(|source| &source.files) {

@@ -1,6 +1,10 @@
 //! Sources as one shuffled stream.
 
-use std::{collections::BTreeMap, fs, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::PathBuf,
+};
 
 use herd_records::{
     Filter, Format, GameFacts, GameStream, Record, Source, StreamError, StreamOptions, StreamPosition, Writer,
@@ -8,7 +12,10 @@ use herd_records::{
 use herd_rules::{Board, Game};
 use tempfile::TempDir;
 
-use crate::support::*;
+use crate::{
+    support::*,
+    tables::{parquet, strings},
+};
 
 /// A game's rating is its source's number in thousands, and then its own.
 fn sources(sizes: &[(&str, u32)]) -> (TempDir, Vec<PathBuf>) {
@@ -95,6 +102,34 @@ fn a_stream_goes_on_from_any_position_with_the_same_games_and_epochs() {
         let mut other = open(&paths[..2], StreamOptions::default()).unwrap();
         assert!(matches!(other.seek(&unbroken[0].1), Err(StreamError::Changed)));
     }
+}
+
+#[test]
+fn a_large_parquet_file_is_read_in_parts_in_a_new_order_and_resumed_within_one() {
+    let numbers: Vec<String> = (0..450).map(|number| (1000 + number).to_string()).collect();
+    let games: Vec<String> =
+        numbers.iter().map(|number| format!("1. e4 {{{}}} e5", number.repeat(300))).collect();
+    let column = |cells: &[String]| strings(&cells.iter().map(String::as_str).collect::<Vec<_>>());
+    let table = parquet(vec![
+        ("WhiteElo", column(&numbers)),
+        ("BlackElo", column(&numbers)),
+        ("pgn", column(&games)),
+    ]);
+    in_a_file(table, |path| {
+        let paths = [path];
+        let mut stream = open(&paths, StreamOptions::default()).unwrap();
+        let mut all = ratings(stream.by_ref().take(230));
+        let position = stream.position();
+        assert!((0.4..0.8).contains(&position.epochs()), "{position:?}");
+        all.extend(ratings(stream.take(8 * 450 - 230)));
+        let first_parts: BTreeSet<u32> = all.chunks(450).map(|pass| (pass[0] - 1000) / 150).collect();
+        assert!(first_parts.len() > 1);
+        assert!(all.chunks(450).all(|pass| pass.iter().collect::<BTreeSet<_>>().len() == 450));
+
+        let mut resumed = open(&paths, StreamOptions::default()).unwrap();
+        resumed.seek(&position).unwrap();
+        assert_eq!(ratings(resumed.take(500)), all[230..730]);
+    });
 }
 
 #[test]

@@ -16,12 +16,12 @@ use serde_json::json;
 
 use crate::support::*;
 
-fn strings(cells: &[&str]) -> ArrayRef {
+pub fn strings(cells: &[&str]) -> ArrayRef {
     Arc::new(StringArray::from(cells.to_vec()))
 }
 
 /// It has several row groups.
-fn parquet(columns: Vec<(&str, ArrayRef)>) -> Vec<u8> {
+pub fn parquet(columns: Vec<(&str, ArrayRef)>) -> Vec<u8> {
     let batch = RecordBatch::try_from_iter(columns).unwrap();
     let properties =
         WriterProperties::builder().set_max_row_group_row_count(Some(batch.num_rows().div_ceil(3))).build();
@@ -147,6 +147,20 @@ fn a_filter_refuses_a_row_before_its_moves_are_read() {
         let found = read_with(content, Wanted { filter: Some(filter.clone()), ..Wanted::default() });
         assert_eq!(found, ["e2e4 e7e5", "not rated min_rating or more", "with no winner", "d2d4 d7d5"]);
     }
+}
+
+#[test]
+fn a_rating_is_read_as_spreadsheets_write_it() {
+    let spellings =
+        ["1850", "1850.0", "1850,5", "1,850", "1.850,0", "1\u{a0}850", "1.85E+03", "１８５０", " 1850"];
+    let rows: Vec<_> =
+        spellings.iter().chain(&["?", "-5", "inf"]).map(|&rating| vec![rating, "2000", "e4 e5"]).collect();
+    let [csv, ..] = in_every_format(&["WhiteElo", "BlackElo", "moves"], &rows);
+    assert_eq!(
+        records(csv).iter().map(Record::rating).collect::<Vec<_>>(),
+        [&[1850; 9][..], &[0; 3]].concat()
+    );
+    assert_eq!(summary("{\"WhiteElo\": NaN, \"moves\": \"e4\"}\n{\"moves\": \"d4\"}"), ["e2e4", "d2d4"]);
 }
 
 #[test]

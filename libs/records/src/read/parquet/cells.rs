@@ -11,21 +11,22 @@ use arrow_schema::DataType;
 /// Other columns, such as those of maps and structures, are passed over.
 pub(super) fn can_read(kind: &DataType) -> bool {
     match kind {
-        DataType::Utf8 | DataType::Binary | DataType::Boolean | DataType::Float32 | DataType::Float64 => true,
-        DataType::List(item) => matches!(item.data_type(), DataType::Utf8 | DataType::Binary),
+        DataType::Utf8View | DataType::Binary | DataType::Boolean | DataType::Float32 | DataType::Float64 => {
+            true
+        }
+        DataType::List(item) => matches!(item.data_type(), DataType::Utf8View | DataType::Binary),
         _ => kind.is_integer() || kind.is_temporal(),
     }
 }
 
-pub(super) fn rows(batch: &RecordBatch) -> Vec<Vec<String>> {
-    let cells = |row| batch.columns().iter().map(|column| text(column, row)).collect();
-    (0..batch.num_rows()).map(cells).collect()
+pub(super) fn of_row(batch: &RecordBatch, row: usize) -> Vec<String> {
+    batch.columns().iter().map(|column| text(column, row)).collect()
 }
 
-fn text(column: &dyn Array, row: usize) -> String {
+pub(super) fn text(column: &dyn Array, row: usize) -> String {
     match column.data_type() {
         _ if column.is_null(row) => String::new(),
-        DataType::Utf8 => column.as_string::<i32>().value(row).to_owned(),
+        DataType::Utf8View => column.as_string_view().value(row).to_owned(),
         DataType::Binary => String::from_utf8_lossy(column.as_binary::<i32>().value(row)).into_owned(),
         DataType::Boolean => column.as_boolean().value(row).to_string(),
         DataType::Float32 => column.as_primitive::<Float32Type>().value(row).to_string(),

@@ -11,7 +11,7 @@ use std::{
 
 use ::parquet::{
     arrow::{
-        ProjectionMask,
+        ArrowStringType, ProjectionMask,
         arrow_reader::{
             ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
             ParquetRecordBatchReaderBuilder,
@@ -19,6 +19,8 @@ use ::parquet::{
     },
     errors::ParquetError,
 };
+
+use arrow_array::RecordBatch;
 
 use self::blocks::Blocks;
 use super::{
@@ -56,8 +58,10 @@ pub(super) struct ParquetFile {
 impl ParquetFile {
     pub fn open(file: &GameFile, input: Input, wanted: &Wanted) -> Result<ParquetFile, Problem> {
         let blocks = Blocks::new(file, input)?;
-        // Without the writer's own types, every kind of string and of list comes as the plain one.
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        // Without the writer's own types, every kind of string and of list comes as one type. Views save a copy.
+        let options = ArrowReaderOptions::new()
+            .with_skip_arrow_metadata(true)
+            .with_arrow_string_type(Some(ArrowStringType::Utf8View));
         let metadata =
             guarded(|| ArrowReaderMetadata::load(&blocks, options)).map_err(|cause| blocks.blame(cause))?;
         let mut table = ParquetFile { blocks, metadata, fields: Vec::new(), columns: Columns::default() };
@@ -78,8 +82,11 @@ impl ParquetFile {
         (self.fields, headings) = read.map(|(index, field)| (index, field.name().clone())).unzip();
         let mut sample = self.batches(self.row_groups(), SAMPLE_ROWS);
         let sample = if headings.is_empty() { None } else { sample.next().transpose()? };
-        self.columns =
-            Columns::find(Some(&headings), &sample.unwrap_or_default(), &Replayer::new(wanted.clone(), 0))?;
+        let rows: Vec<_> = sample
+            .iter()
+            .flat_map(|batch| (0..batch.num_rows()).map(move |row| cells::of_row(batch, row)))
+            .collect();
+        self.columns = Columns::find(Some(&headings), &rows, &Replayer::new(wanted.clone(), 0))?;
         Ok(())
     }
 
@@ -118,7 +125,7 @@ impl ParquetFile {
         &self,
         row_groups: Range<usize>,
         rows: usize,
-    ) -> impl Iterator<Item = Result<Vec<Vec<String>>, Problem>> + Send + use<> {
+    ) -> impl Iterator<Item = Result<RecordBatch, Problem>> + Send + use<> {
         let table = self.clone();
         let mut reader: Option<ParquetRecordBatchReader> = None;
         let mut has_failed = false;
@@ -128,7 +135,7 @@ impl ParquetFile {
                     Some(reader) => reader,
                     none => none.insert(table.reader(row_groups.clone(), rows)?),
                 };
-                Ok(reader.next().transpose()?.map(|batch| cells::rows(&batch)))
+                Ok(reader.next().transpose()?)
             };
             let batch = if has_failed { Ok(None) } else { guarded(next) };
             has_failed |= batch.is_err();
@@ -157,12 +164,16 @@ impl ParquetFile {
         let columns = self.columns.clone();
         self.batches(row_groups, BATCH_ROWS).flat_map(move |batch| match batch {
             Ok(batch) => {
-                meter.add((bytes as f64 * batch.len() as f64 / rows as f64) as u64);
-                let entry = |cells| {
+                meter.add((bytes as f64 * batch.num_rows() as f64 / rows as f64) as u64);
+                let entry = |row| {
                     number = number.saturating_add(1);
-                    Entry::Row(columns.row(cells), Place::Row(number))
+                    let refused = columns.refused_row(|column| cells::text(batch.column(column), row));
+                    Entry::Row(
+                        refused.unwrap_or_else(|| columns.whole_row(cells::of_row(&batch, row))),
+                        Place::Row(number),
+                    )
                 };
-                batch.into_iter().map(entry).collect()
+                (0..batch.num_rows()).map(entry).collect()
             }
             Err(problem) => vec![Fault::from(problem).into()],
         })

@@ -144,14 +144,6 @@ impl Assembler {
         row.tags.into_iter().for_each(|(name, value)| self.draft.add_tag(&name, value, place));
     }
 
-    /// Ends the row's game if the filter refuses it for its tags, and says whether it has.
-    pub fn drop_refused_row(&mut self, place: Place) -> bool {
-        let Some(cause) = self.finished.replayer.refuses_tags(&self.draft) else { return false };
-        self.fail(Problem::Filtered(cause), place);
-        self.finish();
-        true
-    }
-
     pub fn end_of_row(&mut self, place: Place) {
         if !self.is_past_header() && self.draft.fen.is_none() {
             self.fail(Problem::Malformed("this row has no moves"), place);

@@ -12,11 +12,13 @@ use crate::{
 
 /// Several hundred games: enough to be worth waking the other cores.
 const BATCH_BYTES: usize = 2 << 20;
+/// A stream has several files open, and is quicker if each batch stays in its core's cache.
+const STREAMED_BATCH_BYTES: usize = 256 << 10;
 /// Fewer are not worth handing to another thread.
 const LEAST_SHARE: usize = 8;
 
 pub(super) struct Backlog {
-    pub replayer: Replayer,
+    replayer: Replayer,
     drafts: Vec<Draft>,
     bytes: usize,
     /// These come before the drafts.
@@ -32,7 +34,9 @@ impl Backlog {
         self.bytes += draft.bytes();
         self.replayer.screen(&mut draft);
         self.drafts.push(draft);
-        if self.bytes >= BATCH_BYTES || self.replayer.expected().is_none() {
+        let most_bytes =
+            if self.replayer.wanted.filter.is_some() { STREAMED_BATCH_BYTES } else { BATCH_BYTES };
+        if self.bytes >= most_bytes || self.replayer.expected().is_none() {
             self.catch_up();
         }
     }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     error::{Place, Problem, excerpt},
-    filter::RATING_TAGS,
+    filter::{Filter, RATING_TAGS, parse_rating},
     limits,
     read::{Wanted, draft::Draft, fen, replay::Replayer, results},
     record::is_one_of,
@@ -36,6 +36,8 @@ pub(in crate::read) struct Columns {
     pub(super) moves: Option<usize>,
     /// The column of positions, and whether the moves start from them. In tables of openings they end there.
     fen: Option<(usize, bool)>,
+    /// Its least rating is checked before the rest of a row is read.
+    filter: Option<Filter>,
     /// Whether the column of moves was seen to hold some.
     pub has_shown_moves: bool,
 }
@@ -137,6 +139,7 @@ impl Columns {
             tags: (0..width).map(|column| Some(tag_for(headings.get(column)?).to_owned())).collect(),
             moves,
             fen: fen.map(|fen| (fen, is_start(fen))),
+            filter: replayer.wanted.filter.clone(),
             has_shown_moves: moves.is_some_and(|moves| count(moves, kinds) > 0),
         })
     }
@@ -163,7 +166,23 @@ impl Columns {
         columns.any(|column| cells.get(column).is_some_and(|cell| content(cell).is_game()))
     }
 
+    /// The row as one that is left out, if a column of ratings shows that the filter refuses it.
+    pub fn refused_row<T: AsRef<str>>(&self, cell: impl Fn(usize) -> T) -> Option<Row> {
+        let filter = self.filter.as_ref().filter(|filter| filter.min_rating > 0)?;
+        let holds_ratings =
+            |&column: &usize| self.tags[column].as_deref().is_some_and(|tag| RATING_TAGS.contains(&tag));
+        let mut ratings =
+            (0..self.width()).filter(holds_ratings).filter_map(|column| parse_rating(cell(column).as_ref()));
+        let cause = ratings.find_map(|rating| filter.refusal_of_rating(|| rating))?;
+        Some(Row { problem: Some(Problem::Filtered(cause)), ..Row::default() })
+    }
+
     pub fn row(&self, cells: Vec<String>) -> Row {
+        self.refused_row(|column| cells.get(column).map_or("", String::as_str))
+            .unwrap_or_else(|| self.whole_row(cells))
+    }
+
+    pub fn whole_row(&self, cells: Vec<String>) -> Row {
         let mut row = Row::default();
         let mut names = Vec::new();
         let mut winner = None;

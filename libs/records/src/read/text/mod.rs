@@ -232,10 +232,6 @@ impl Parser {
         self.games.row(row, place);
         self.follows_a_break = false;
         self.open_score = None;
-        // A cell that holds a whole PGN game has tags of its own.
-        if !may_wrap && !moves.starts_with('[') && self.games.drop_refused_row(place) {
-            return;
-        }
         if let Some(games) = moves.strip_prefix(';') {
             return self.games_between_semicolons(games, place);
         }
