@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from . import browser, cluster, commands, host, ingestion, play, search, training, uci_clock
+from . import browser, cluster, commands, host, ingestion, play, search, streaming, training, uci_clock
 from .herd import Herd
 from .machine import Limits
 
@@ -23,6 +23,8 @@ PARTS = {
     "commands": commands.report,
     "training": training.report,
     "ingestion": ingestion.report,
+    "streaming": streaming.from_the_hub,
+    "tables": streaming.beside_datasets,
     "browser": browser.report,
 }
 
@@ -35,6 +37,7 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--data", type=Path, help="games to train on; without, alphabeta plays some")
     parser.add_argument("--games", type=int, default=3000, help="how many it plays")
+    parser.add_argument("--gigabytes", type=float, default=5, help="of Parquet to stream")
     parser.add_argument("--presets", nargs="+", default=["sighted-tiny", "sighted-small"], help="to play")
     parser.add_argument(
         "--training-presets",
