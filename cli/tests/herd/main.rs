@@ -23,6 +23,7 @@ mod gpu;
 mod harness;
 mod hosted_redis;
 mod housekeeping;
+mod hub_server;
 mod labels;
 mod limits;
 #[cfg(feature = "training")]
@@ -39,6 +40,7 @@ mod puppet;
 mod ratings;
 mod recovery;
 mod redis;
+mod remote;
 mod rollouts;
 mod rules;
 mod s3;
