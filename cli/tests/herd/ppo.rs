@@ -118,6 +118,10 @@ fn stored_games_teach_the_winner_s_moves() {
     let settings = "--set learning_rate=1e-2 --set batch_games=16 --set value_warmup_steps=0 --set lambda=1 --set value_weight=1";
     let trained = desk.json(&format!("ppo m --from ./start --data games.pgn {settings} --threads 1"));
     assert_eq!(trained["model"], "m@20");
+    let shown = desk.json("models show m");
+    assert_eq!([&shown["recipe"]["lambda"], &shown["recipe"]["discount"]], [1.0, 0.99]);
+    assert_eq!(shown["parent"]["hash"], desk.json("models show ./start")["hash"]);
+    assert!(shown["data"][0]["hash"].is_string(), "{shown}");
     desk.run(&format!("ppo longer --from ./start --data games.pgn {settings} --steps 60 --threads 1")).ok();
     assert_stronger(&desk, "./start", "longer");
 
