@@ -32,6 +32,9 @@ class Console:
         self._bar.n = share
         self._bar.set_description_str(message)
 
+    def check_interrupt(self) -> None:
+        """This is asked again and again until the work has ended, and an exception interrupts it."""
+
     def may_end(self) -> bool:
         """Work with no end of its own asks this again and again, from when it has started."""
         return False

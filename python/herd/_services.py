@@ -28,10 +28,12 @@ class BlockConsole(Console):
         self.has_block_ended = False
         self.has_block_failed = False
 
-    def may_end(self) -> bool:
-        self.started.set()
+    def check_interrupt(self) -> None:
         if self.has_block_failed:
             raise KeyboardInterrupt
+
+    def may_end(self) -> bool:
+        self.started.set()
         return self.has_block_ended
 
 

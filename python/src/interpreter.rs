@@ -172,6 +172,8 @@ fn serve(console: &Bound<'_, PyAny>, tasks: &Receiver<Task>) -> PyResult<()> {
             None => {}
         }
         py.check_signals()?;
+        // Only the main thread hears signals, so work on another learns of them from its console.
+        console.call_method0("check_interrupt")?;
     }
 }
 

@@ -1,5 +1,6 @@
 """Published weights, and the workers that serve them."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -148,3 +150,16 @@ def test_a_loop_promotes_a_better_checkpoint_and_refuses_a_worse() -> None:
             with herd.rating("conv", anchors=["random"], games=4, gate={"sprt": [0, 200]}) as history:
                 publish(weight, step)
             assert (history.rounds[-1].verdict, history.best) == (verdict, f"conv@{best}")
+
+
+def test_ctrl_c_ends_the_wait_for_the_last_round() -> None:
+    calls = count()
+
+    def interrupting(batch: herd.Batch) -> Any:
+        if next(calls) == 300:
+            os.kill(os.getpid(), signal.SIGINT)
+        return captures(batch)
+
+    endless = herd.rating("conv", anchors=["random"], games=10_000_000)
+    with pytest.raises(KeyboardInterrupt), herd.serving({"scaled": lambda _: interrupting}), endless:
+        publish(1, 1)
