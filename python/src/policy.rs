@@ -7,8 +7,6 @@ use pyo3::{prelude::*, types::PyTuple};
 
 use crate::{batch::Batch, error::invalid};
 
-/// Stands for a logit of minus infinity, so that the difference of two logits is always a number.
-const LOWEST_LOGIT: f32 = -1e30;
 /// A value that was computed in half precision may be this far out of its range.
 const VALUE_ROUNDING: f32 = 0.01;
 
@@ -76,7 +74,7 @@ fn check_logits(logits: &mut [f32], bounds: &[usize]) -> PyResult<()> {
     if bounds.windows(2).any(|ends| logits[ends[0]..ends[1]].iter().all(|logit| logit.is_infinite())) {
         return Err(invalid("the policy returned -inf for every legal move of a position"));
     }
-    logits.iter_mut().for_each(|logit| *logit = logit.max(LOWEST_LOGIT));
+    logits.iter_mut().for_each(|logit| *logit = logit.max(Evaluation::RULED_OUT));
     Ok(())
 }
 

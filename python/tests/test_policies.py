@@ -91,6 +91,15 @@ def test_minus_infinity_rules_a_move_out_in_an_array_of_any_type_or_layout() -> 
     assert answer.probabilities["g1f3"] == 0 and answer.probabilities["e2e4"] == pytest.approx(1 / 16)
 
 
+@pytest.mark.parametrize("search", [{"lookahead": 1}, {"sims": 64}, {"sims": 300}, {"movetime": 5}])
+def test_a_search_does_not_play_a_move_that_is_ruled_out(search: dict[str, Any]) -> None:
+    def no_rook_moves(batch: herd.Batch) -> Any:
+        return np.where(batch.boards[batch.rows, batch.moves[:, 0]] == 4, -np.inf, 0), np.zeros(len(batch))
+
+    rook_can_mate = herd.Game("chess", fen="6k1/5ppp/8/8/8/8/8/R3K3 w - - 0 1")
+    assert herd.predict(herd.player(no_rook_moves, **search), rook_can_mate).move.startswith("e1")
+
+
 def test_ctrl_c_cancels_the_job() -> None:
     def interrupted(batch: herd.Batch) -> Any:
         if batch.plies.max() > 10:

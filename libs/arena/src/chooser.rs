@@ -5,8 +5,8 @@ use std::time::Duration;
 use herd_rules::{Board, Move, Referee};
 
 use crate::{
-    Chances, Evaluator, EvaluatorError, GameRng, Line, Resources, Sampling, Search, SearchTargets,
-    SequenceId, SharedSearch, TimeBudget,
+    Chances, Evaluation, Evaluator, EvaluatorError, GameRng, Line, Resources, Sampling, Search,
+    SearchTargets, SequenceId, SharedSearch, TimeBudget,
     search::{Root, Searcher},
     softmax_in_place,
 };
@@ -154,10 +154,14 @@ impl MoveChooser {
             }
             (Some(search), _) => search,
         };
-        // A copy, because the evaluator holds them and the search must change it.
-        let logits = logits.to_vec();
+        // A search tries even the unlikeliest moves, so those that are ruled out are kept from it, unless all are.
+        let is_open = |logit: f32| logit > Evaluation::RULED_OUT;
+        let any_is_open = logits.iter().copied().any(is_open);
+        let scored = moves.iter().copied().zip(logits.iter().copied());
+        let (moves, logits): (Vec<Move>, Vec<f32>) =
+            scored.filter(|&(_, logit)| is_open(logit) || !any_is_open).unzip();
         let material_share = if search == Search::Lookahead { 0.0 } else { self.material_share };
-        let root = Root { game, moves, logits: &logits, value, material_share };
+        let root = Root { game, moves: &moves, logits: &logits, value, material_share };
         let searcher = self.searcher.get_or_insert_with(|| Box::new(Searcher::new(self.sequence, game)));
         searcher.start(&root, search, self.sampling, self.resources, evaluator, rng);
         Ok(Stage::Searching)

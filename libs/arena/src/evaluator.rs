@@ -66,6 +66,11 @@ pub struct Evaluation<'a> {
     pub chances: Option<Chances>,
 }
 
+impl Evaluation<'_> {
+    /// The logit of a move that must not be played. It is finite, so that the difference of two logits is a number.
+    pub const RULED_OUT: f32 = -1e30;
+}
+
 /// For the side to move. They add up to 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Chances {
