@@ -47,12 +47,18 @@ pub fn call(policy: &Bound<'_, PyAny>, arrays: Arrays) -> PyResult<Scores> {
     Ok(Scores { logits, values, bounds })
 }
 
-/// From anything that NumPy can read, such as a PyTorch tensor on the CPU.
+/// From a PyTorch tensor, or anything that NumPy can read.
 fn floats(returned: &Bound<'_, PyAny>, name: &str, wanted: usize, each: &str) -> PyResult<Vec<f32>> {
     if returned.is_none() {
         return Err(invalid(format!("the policy returned None for its {name}")));
     }
-    let array = returned.py().import("numpy")?.call_method1("asarray", (returned, "float32", "C"))?;
+    // NumPy cannot read a tensor that has a gradient, is on a GPU or is of bfloat16.
+    let readable = if returned.hasattr("requires_grad")? {
+        returned.call_method0("detach")?.call_method0("cpu")?.call_method0("float")?
+    } else {
+        returned.clone()
+    };
+    let array = returned.py().import("numpy")?.call_method1("asarray", (readable, "float32", "C"))?;
     let array = array.cast_into::<PyArrayDyn<f32>>()?;
     if array.shape() != [wanted] {
         return Err(invalid(format!(
