@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ._console import Console
-from ._errors import JobFailedError
+from ._errors import InvalidError, JobFailedError
 
 PREFIX = Path(__file__).parent / "prefix"
 PROGRAM = PREFIX / "bin/herd"
@@ -29,6 +29,12 @@ def usual_device() -> str:
 
 
 def encode(keywords: Mapping[str, object]) -> str:
+    # Each is tried alone, so that the error can name it.
+    for name, value in keywords.items():
+        try:
+            json.dumps(value, default=_plain, allow_nan=False)
+        except (TypeError, ValueError):
+            raise InvalidError(f"{name} cannot be {value!r:.80} here") from None
     return json.dumps(keywords, default=_plain)
 
 

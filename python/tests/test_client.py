@@ -57,6 +57,8 @@ def test_jobs_are_listed_and_deleted_in_the_home_that_is_named(tmp_path: Path) -
         ({"games": 2, "max_ply": 5}, "max_ply"),
         ({"games": 2, "game": "go"}, "go"),
         ({"games": 2, "threads": 0}, "threads"),
+        ({"games": 2, "alpha": float("nan")}, "alpha cannot be nan"),
+        ({"games": 2, "policy": captures}, "policy cannot be <function"),
         ({"games": 2, "detach": True}, "detach"),
     ],
 )
