@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 import secrets
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ class Policies:
 
     def __init__(self) -> None:
         self.by_family: dict[str, Policy] = {}
-        self._families: dict[tuple[int, str | None], str] = {}
+        self._families: dict[tuple[object, str | None], str] = {}
 
     def spec(self, entrant: Player) -> str:
         """The player as the command writes it."""
@@ -51,6 +52,8 @@ class Policies:
         name = entrant.name or getattr(entrant.policy, "__name__", type(entrant.policy).__name__)
         stem = re.sub(r"[^A-Za-z0-9_-]", "", str(name)).lstrip("_-")[:LONGEST_NAME] or "policy"
         family = f"{stem}-{secrets.token_hex(4)}"
-        family = self._families.setdefault((id(entrant.policy), entrant.name), family)
+        # Each mention of `net.forward` makes a new object, which is equal to the others.
+        identity = entrant.policy if inspect.ismethod(entrant.policy) else id(entrant.policy)
+        family = self._families.setdefault((identity, entrant.name), family)
         self.by_family[family] = entrant.policy
         return f"model:{family}{entrant.settings}"

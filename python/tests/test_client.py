@@ -16,6 +16,16 @@ def test_a_tournament_rates_callables_among_other_players() -> None:
     assert page.count("<tr>") == 4 and "model:captures-" in page and "<b>" not in page
 
 
+def test_a_method_can_be_a_tournaments_anchor() -> None:
+    class Net:
+        def forward(self, batch: herd.Batch) -> object:
+            return captures(batch)
+
+    net = Net()
+    report = herd.tournament("random", net.forward, games=2, max_plies=10, anchor=net.forward)
+    assert [rating.player.split("-")[0] for rating in report.ratings if rating.anchor] == ["model:forward"]
+
+
 def test_a_ladder_plays_a_callable_against_an_engine(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.delenv("HERD_ENGINES")
     report = herd.ladder(captures, engine="fairy-stockfish", nodes=[16, 256], games=2, max_plies=20)
