@@ -96,7 +96,9 @@ def rating(
     keep: Mapping[str, int] | None = None,
     **keywords: Unpack[ClusterKeywords],
 ) -> Iterator[Result]:
-    """For a `with` block, rates each checkpoint that is published as `name`, and moves `name@best` if it passes.
+    """For a `with` block, rates the newest checkpoint of `name`, and moves `name@best` if it passes.
+
+    Checkpoints that are overtaken while a round is being played are never rated.
 
     The keywords are those of a loop file's `[rate]`, and `gate` and `keep` are its other tables. The end of the block
     waits until the last checkpoint has been rated. The result then has the `rounds` and the `best`.

@@ -109,7 +109,7 @@ pub struct TrainingBatch {
     /// float32 [positions]: 1, 0 or -1, as the mover went on to win, draw or lose.
     #[pyo3(get)]
     results: Py<PyArray1<f32>>,
-    /// float32 [positions]: the probability with which a model drew the move.
+    /// float32 [positions]: the probability that a model gave the move, at temperature 1 and before any search.
     #[pyo3(get)]
     probabilities: Py<PyArray1<f32>>,
     /// float32 [positions]: the value that a model gave the position.
