@@ -6,8 +6,9 @@ const { scope } = self.registration;
 const prefix = `herd ${scope} `;
 const current = prefix + VERSION;
 
-async function keep(cache, name) {
-  const response = await fetch(name, { cache: "no-cache" });
+/** During an upload, a host may still have the old weights. Then the install fails, and a later visit tries again. */
+async function keep(cache, [name, integrity]) {
+  const response = await fetch(name, { cache: "no-cache", integrity });
   if (!response.ok) throw new Error(`${name} could not be loaded (${response.status})`);
   // Some hosts redirect index.html, and a page cannot be opened from a response that remembers that.
   await cache.put(name, new Response(response.body, response));
@@ -15,7 +16,7 @@ async function keep(cache, name) {
 
 async function install() {
   const cache = await caches.open(current);
-  await Promise.all(FILES.map((name) => keep(cache, name)));
+  await Promise.all(FILES.map((file) => keep(cache, file)));
   await self.skipWaiting();
 }
 

@@ -2,11 +2,13 @@
 
 use std::{borrow::Cow, io::Write};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use herd_checkpoint::{Checkpoint, CheckpointError, Precision};
 use herd_model::{Device, Model, ModelError, probe_error, tolerance};
 use herd_play::{WEIGHTS_FILE, from_compact, to_compact};
 use maud::{DOCTYPE, PreEscaped, html};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use zip::{ZipWriter, result::ZipError, write::SimpleFileOptions};
 
 use crate::{
@@ -19,6 +21,7 @@ const MODULE: Option<&[u8]> = Some(include_bytes!("../site/herd.wasm"));
 #[cfg(not(has_module))]
 const MODULE: Option<&[u8]> = None;
 
+const MODULE_FILE: &str = "herd.wasm";
 const OWN_FILES: [(&str, &[u8]); 7] = [
     ("site.js", include_bytes!("../site/site.js")),
     ("site.css", include_bytes!("../site/site.css")),
@@ -77,7 +80,7 @@ impl Site {
             ("index.html", page(name, &settings(name, checkpoint, chosen)).into_bytes().into()),
             ("manifest.json", manifest(name).to_string().into_bytes().into()),
             ("style.css", STYLE.as_bytes().into()),
-            ("herd.wasm", module.into()),
+            (MODULE_FILE, module.into()),
             (WEIGHTS_FILE, weights.into()),
         ];
         files.extend(OWN_FILES.map(|(path, contents)| (path, contents.into())));
@@ -170,10 +173,19 @@ fn manifest(name: &str) -> Value {
     })
 }
 
+/// What `fetch` checks a file against. Text is not checked, because some hosts rewrite it.
+fn integrity(path: &str, contents: &[u8]) -> String {
+    match path {
+        MODULE_FILE | WEIGHTS_FILE => format!("sha256-{}", BASE64_STANDARD.encode(Sha256::digest(contents))),
+        _ => String::new(),
+    }
+}
+
 fn service_worker(files: &[(&str, Cow<[u8]>)]) -> String {
     let mut hasher = blake3::Hasher::new();
     files.iter().for_each(|(_, contents)| _ = hasher.update(contents));
-    let paths = Value::from_iter(files.iter().map(|&(path, _)| path));
+    let listed =
+        Value::from_iter(files.iter().map(|(path, contents)| json!([path, integrity(path, contents)])));
     let script = include_str!("../site/offline.js");
-    format!("const VERSION = \"{}\";\nconst FILES = {paths};\n\n{script}", hasher.finalize())
+    format!("const VERSION = \"{}\";\nconst FILES = {listed};\n\n{script}", hasher.finalize())
 }

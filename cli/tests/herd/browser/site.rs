@@ -289,6 +289,25 @@ fn a_site_has_its_levels_and_controls_recovers_and_follows_a_new_export() {
 }
 
 #[test]
+fn a_site_that_has_another_exports_weights_is_not_kept() {
+    let desk = Desk::new();
+    export(&desk, "whole", &made_up(Game::Chess, Family::Sighted), "");
+    export(&desk, "mixed", &made_up(Game::Xiangqi, Family::Sighted), "");
+    fs::copy(desk.path("whole/weights.safetensors"), desk.path("mixed/weights.safetensors")).unwrap();
+    let (_server, address) = host(&desk);
+    let shared = Shared::get();
+    let browser = shared.browser();
+    browser.open(&address);
+    for (site, expected) in [("whole", "installed"), ("mixed", "redundant")] {
+        let state = browser.evaluate(&format!(
+            "navigator.serviceWorker.register('{site}/offline.js').then(({{ installing }}) => \
+                new Promise((resolve) => (installing.onstatechange = () => resolve(installing.state))))"
+        ));
+        assert_eq!(state, expected);
+    }
+}
+
+#[test]
 fn the_dashboard_offers_the_site_that_the_command_writes() {
     let shared = Shared::get();
     let browser = shared.browser();
