@@ -316,6 +316,10 @@ fn the_dashboard_offers_the_site_that_the_command_writes() {
     let request = agent().get(address.as_str().unwrap()).header("authorization", format!("Bearer {TOKEN}"));
     let desk = &shared.farm.desk;
     desk.write("site.zip", request.call().unwrap().body_mut().read_to_vec().unwrap());
+    let mut list = Command::new("python3");
+    list.args(["-m", "zipfile", "--list", "site.zip"]);
+    let listed = Process::start(list.current_dir(desk.path(""))).finish().ok().stdout;
+    assert!(listed.contains("offline.js") && !listed.contains("1980-"), "{listed}");
     let mut unzip = Command::new("python3");
     unzip.args(["-m", "zipfile", "--extract", "site.zip", "downloaded"]);
     Process::start(unzip.current_dir(desk.path(""))).finish().ok();
