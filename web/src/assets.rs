@@ -30,6 +30,7 @@ pub const GAME_FILES: &[(&str, &str)] = files![
     "game/moves.js",
     "game/panel.js",
     "game/play.js",
+    "game/storage.js",
     "game/text.js",
     "game/words.js",
 ];

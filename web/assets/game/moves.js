@@ -1,6 +1,7 @@
 // The list of a game's moves, in the notation that the viewer last chose, and the keys that step through it.
 
 import { button, html, select, sideClass } from "./elements.js";
+import { store, stored } from "./storage.js";
 import { text } from "./text.js";
 
 export class MoveList {
@@ -32,7 +33,7 @@ export class MoveList {
 
   fill(view) {
     if (!this.#view) {
-      const usual = localStorage.getItem(`notation-${view.game}`) ?? text.usualNotation;
+      const usual = stored(`notation-${view.game}`) ?? text.usualNotation;
       this.#notation.append(...view.notations.map((name) => new Option(text.notations[name] ?? name, name, false, name === usual)));
     }
     this.#view = view;
@@ -64,7 +65,7 @@ export class MoveList {
   }
 
   #changeNotation(name) {
-    localStorage.setItem(`notation-${this.#view.game}`, name);
+    store(`notation-${this.#view.game}`, name);
     this.fill(this.#view);
     this.#onStep(this.#ply);
   }

@@ -1,5 +1,7 @@
 // Every word on and beside the board, in English and Chinese.
 
+import { store, stored } from "./storage.js";
+
 const english = {
   name: "English",
   language: "Language",
@@ -171,12 +173,12 @@ const chinese = {
 
 export const languages = { en: english, zh: chinese };
 
-const preferred = [localStorage.getItem("language"), ...navigator.languages.map((tag) => tag.split("-")[0])];
+const preferred = [stored("language"), ...navigator.languages.map((tag) => tag.split("-")[0])];
 export const language = preferred.find((code) => Object.hasOwn(languages, code)) ?? "en";
 export const text = languages[language];
 
 /** Loads the page again in that language. The game is in the address, so it stays. */
 export function setLanguage(code) {
-  localStorage.setItem("language", code);
+  store("language", code);
   location.reload();
 }

@@ -308,6 +308,19 @@ fn a_site_that_has_another_exports_weights_is_not_kept() {
 }
 
 #[test]
+fn a_site_plays_where_the_browser_refuses_storage() {
+    let desk = Desk::new();
+    export(&desk, "site", &made_up(Game::Chess, Family::Sighted), "");
+    let (_server, address) = host(&desk);
+    let shared = Shared::get();
+    let browser = &*shared.browser();
+    let source = "Object.defineProperty(window, 'localStorage', { get() { throw new Error('denied'); } })";
+    browser.devtools("Page.addScriptToEvaluateOnNewDocument", json!({ "source": source }));
+    browser.open(&format!("{address}/site/#moves=e2e4"));
+    assert_eq!(settled(browser, 2).len(), 2);
+}
+
+#[test]
 fn the_dashboard_offers_the_site_that_the_command_writes() {
     let shared = Shared::get();
     let browser = shared.browser();
