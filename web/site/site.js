@@ -1,6 +1,7 @@
 // The exported site: the dashboard's Play page, over the module instead of a cluster.
 
 import { startPlay } from "./game/play.js";
+import { store, stored } from "./game/storage.js";
 import { Thread } from "./thread.js";
 
 const CANDIDATES_SHOWN = 5;
@@ -33,7 +34,16 @@ async function keepForOffline() {
   await serviceWorker.register("offline.js");
 }
 
+/** A phone closes an installed app when it likes, and starts it again at an address that has no game. */
+function keepGameOfApp() {
+  const app = matchMedia("(display-mode: standalone)");
+  const key = `${game} ${new URL(".", location)}`;
+  if (app.matches && !location.hash) history.replaceState(null, "", stored(key));
+  document.addEventListener("visibilitychange", () => app.matches && store(key, location.hash));
+}
+
 model.start().then(() => performance.mark("model-ready"), () => {});
 document.getElementById("loading").remove();
+keepGameOfApp();
 startPlay(main, backend);
 keepForOffline();

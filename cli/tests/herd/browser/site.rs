@@ -321,6 +321,23 @@ fn a_site_plays_where_the_browser_refuses_storage() {
 }
 
 #[test]
+fn an_installed_site_opens_with_the_game_that_it_was_closed_in() {
+    let desk = Desk::new();
+    export(&desk, "site", &made_up(Game::Chess, Family::Sighted), "");
+    let (_server, address) = host(&desk);
+    let shared = Shared::get();
+    let browser = &*shared.browser();
+    // A tab cannot be made an app, so it is only told that it is one.
+    let source = "window.matchMedia = (query) => ({ matches: query.includes('standalone') })";
+    browser.devtools("Page.addScriptToEvaluateOnNewDocument", json!({ "source": source }));
+    browser.open(&format!("{address}/site/#moves=e2e4"));
+    let moves = settled(browser, 2);
+    browser.open("about:blank");
+    browser.open(&format!("{address}/site/"));
+    assert_eq!(settled(browser, 0), moves);
+}
+
+#[test]
 fn the_dashboard_offers_the_site_that_the_command_writes() {
     let shared = Shared::get();
     let browser = shared.browser();
