@@ -16,6 +16,11 @@ use crate::{
 const JOBS_SHOWN: usize = 10;
 const WORKERS_SHOWN: usize = 200;
 
+/// A worker's rate decays towards zero and never gets there, so it is rounded first.
+fn games_a_second(rate: f64) -> String {
+    compact((100.0 * rate).round() / 100.0, 3)
+}
+
 fn worker_row(worker: &Worker) -> Vec<Markup> {
     let engines: Vec<&str> = worker.engines.iter().map(|offer| offer.name.as_str()).collect();
     let or_dash = |text: String| html! { @if text.is_empty() { "–" } @else { span.names { (text) } } };
@@ -27,7 +32,7 @@ fn worker_row(worker: &Worker) -> Vec<Markup> {
         },
         or_dash(worker.models.join(", ")),
         or_dash(engines.join(", ")),
-        html! { (compact(worker.games_per_second, 3)) },
+        html! { (games_a_second(worker.games_per_second)) },
     ]
 }
 
@@ -61,7 +66,7 @@ pub async fn cluster(State(dashboard): Shared) -> Result<Html, Failure> {
         header.title { h1 { "Cluster" } a.button.primary href="/launch" { "New match" } }
         div #totals .tiles data-live {
             (tile("Workers", workers.len(), format!("{} {}", count(threads), if threads == 1 { "thread" } else { "threads" })))
-            (tile("Speed", compact(speed, 3), "games a second"))
+            (tile("Speed", games_a_second(speed), "games a second"))
             (tile("Running jobs", running.len(), format!("of {}", count(all.len() as u64))))
             (tile("Games stored", count(games), format!("{} plies", compact(plies as f64, 3))))
         }
@@ -71,4 +76,14 @@ pub async fn cluster(State(dashboard): Shared) -> Result<Html, Failure> {
         }
         (workers_card(&workers))
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_idle_worker_plays_no_games_a_second() {
+        assert_eq!([1.82e-8, 0.034, 1234.0].map(games_a_second), ["0", "0.03", "1.23k"]);
+    }
 }
