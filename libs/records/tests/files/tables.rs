@@ -125,6 +125,22 @@ fn the_moves_are_found_by_content_and_a_doubt_is_settled_by_their_heading() {
 }
 
 #[test]
+fn a_start_that_few_rows_have_is_kept() {
+    let ending = "4k3/8/8/8/8/8/4P3/4K3 w - - 0 1";
+    let mut rows = vec![vec!["e4 e5", ""]; 25];
+    rows.push(vec!["e4 Kd7", ending]);
+    for heading in ["initialFen", "start_fen", "Starting FEN"] {
+        for content in in_every_format(&["moves", heading], &rows) {
+            assert_eq!(
+                records(content)[25].start,
+                Board::from_fen(Game::Chess, ending).unwrap(),
+                "{heading}"
+            );
+        }
+    }
+}
+
+#[test]
 fn unknown_headings_still_name_the_tags() {
     assert_eq!(records("who,what\nAnn,1. e4 e5\nBob,1. d4 d5")[1].tag("who"), Some("Bob"));
     assert_eq!(records("#,who,moves\n1,Ann,e4 e5")[0].tag("who"), Some("Ann"));

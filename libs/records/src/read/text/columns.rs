@@ -19,6 +19,8 @@ use crate::{
 pub(in crate::read) const SAMPLE_ROWS: usize = 20;
 const MOVE_HEADINGS: [&str; 9] =
     ["pgn", "moves", "movetext", "movelist", "transcript", "line", "san", "uci", "着法"];
+/// Such a column is often blank in all the first rows, so its content cannot show what it is.
+const START_HEADINGS: [&str; 3] = ["initialfen", "startfen", "startingfen"];
 const MOST_HEADINGS_SHOWN: usize = 20;
 
 /// One game of a table.
@@ -54,7 +56,8 @@ pub(super) fn heads_moves(heading: &str, asked: Option<&str>) -> bool {
 fn tag_for(heading: &str) -> &str {
     let letters = heading.to_ascii_lowercase().replace([' ', '_', '-', '.'], "").replace("rating", "elo");
     let rating = RATING_TAGS.into_iter().find(|tag| tag.eq_ignore_ascii_case(&letters));
-    rating.or(labels::tag_for(heading.trim())).unwrap_or(heading.trim())
+    let start = is_one_of(&letters, &START_HEADINGS).then_some("FEN");
+    rating.or(start).or(labels::tag_for(heading.trim())).unwrap_or(heading.trim())
 }
 
 pub(super) fn is_header(row: &[String], asked: Option<&str>) -> bool {
