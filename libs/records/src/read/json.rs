@@ -9,7 +9,6 @@ use super::{
     fen,
     lines::Lines,
     replay::Replayer,
-    results,
     text::{Columns, Entry, SAMPLE_ROWS},
 };
 use crate::{
@@ -135,10 +134,8 @@ fn cells(object: Map<String, Value>, headings: &mut Vec<String>) -> Vec<String> 
             _ => String::new(),
         };
         // Books keep scores of their own under this name.
-        if key.eq_ignore_ascii_case("result")
-            && text.parse::<f64>().is_ok()
-            && results::parse_tag(&text).is_none()
-        {
+        // If 0.5 were read and 1 and 0 were not, every result would be a draw.
+        if key.eq_ignore_ascii_case("result") && text.parse::<f64>().is_ok() {
             continue;
         }
         let column =

@@ -180,6 +180,12 @@ fn a_rating_is_read_as_spreadsheets_write_it() {
 }
 
 #[test]
+fn numbers_for_results_in_json_do_not_leave_only_the_draws() {
+    let lines = [1.0, 0.5, 0.0].map(|points| format!("{}\n", json!({ "moves": "e4 e5", "result": points })));
+    assert_eq!(with_results(lines.concat()), ["e2e4 e7e5 *"; 3]);
+}
+
+#[test]
 fn json_lines_have_no_limit_and_a_bad_line_spoils_only_itself() {
     let lines = "{\"moves\": \"e4\", \"WhiteElo\": 1850}\r\n{\"moves\": \"d4\r\n\r\n{\"new\": true, \"Moves\": \"c4\"}";
     assert_eq!(summary(lines), ["e2e4", "malformed game at 2", "c2c4"]);
