@@ -9,7 +9,7 @@ use super::{
     fen,
     lines::Lines,
     replay::Replayer,
-    text::{Columns, Entry, SAMPLE_ROWS},
+    text::{Columns, Entry, SAMPLE_ROWS, are_moves},
 };
 use crate::{
     error::{Fault, Place, Problem},
@@ -109,9 +109,11 @@ fn of_whole_text(mut lines: Lines) -> Result<Values, Problem> {
 fn entries_of(mut document: Value) -> Vec<Value> {
     let is_list = |key: &str| is_one_of(key, &["openings", "games", "positions", "puzzles"]);
     if let Value::Object(fields) = &mut document
-        && let Some((_, list)) = fields.iter_mut().find(|(key, value)| is_list(key) && value.is_array())
+        && let Some(list) = fields.keys().find(|key| is_list(key) && fields[key.as_str()].is_array()).cloned()
+        // A game may list its positions beside its moves.
+        && !fields.iter().any(|(key, value)| are_moves(key, || text_of(value.clone())))
     {
-        document = list.take();
+        document = fields[list.as_str()].take();
     }
     let is_one_move =
         |entry: &Value| entry.as_str().is_some_and(|word| Written::parse(word) != Written::Junk);
@@ -121,18 +123,22 @@ fn entries_of(mut document: Value) -> Vec<Value> {
     }
 }
 
+fn text_of(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
+        Value::Array(words) if words.iter().all(Value::is_string) => {
+            words.iter().flat_map(Value::as_str).collect::<Vec<_>>().join(" ")
+        }
+        Value::Number(_) | Value::Bool(_) => value.to_string(),
+        _ => String::new(),
+    }
+}
+
 /// The object's values in the order of `headings`, to which its new keys are added.
 fn cells(object: Map<String, Value>, headings: &mut Vec<String>) -> Vec<String> {
     let mut cells = Vec::new();
     for (key, value) in object {
-        let text = match value {
-            Value::String(text) => text,
-            Value::Array(words) if words.iter().all(Value::is_string) => {
-                words.iter().flat_map(Value::as_str).collect::<Vec<_>>().join(" ")
-            }
-            Value::Number(_) | Value::Bool(_) => value.to_string(),
-            _ => String::new(),
-        };
+        let text = text_of(value);
         // Books keep scores of their own under this name.
         // If 0.5 were read and 1 and 0 were not, every result would be a draw.
         if key.eq_ignore_ascii_case("result") && text.parse::<f64>().is_ok() {

@@ -141,6 +141,23 @@ fn a_start_that_few_rows_have_is_kept() {
 }
 
 #[test]
+fn a_list_of_a_games_positions_is_neither_its_start_nor_a_book() {
+    let fens = [
+        "rnbqkbnr/pppppppp/8/8/4P3/8/PPPP1PPP/RNBQKBNR b KQkq - 0 1",
+        "rnbqkbnr/pppp1ppp/8/4p3/4P3/8/PPPP1PPP/RNBQKBNR w KQkq - 0 2",
+    ];
+    let mut lists = ListBuilder::new(StringBuilder::new());
+    lists.append_value(fens.map(Some));
+    for content in [
+        parquet(vec![("moves", strings(&["e4 e5"])), ("fens", Arc::new(lists.finish()))]),
+        json!({ "moves": "e4 e5", "fens": fens }).to_string().into_bytes(),
+        json!({ "moves": ["e4", "e5"], "positions": fens }).to_string().into_bytes(),
+    ] {
+        assert_eq!(summary(content), ["e2e4 e7e5"]);
+    }
+}
+
+#[test]
 fn unknown_headings_still_name_the_tags() {
     assert_eq!(records("who,what\nAnn,1. e4 e5\nBob,1. d4 d5")[1].tag("who"), Some("Bob"));
     assert_eq!(records("#,who,moves\n1,Ann,e4 e5")[0].tag("who"), Some("Ann"));

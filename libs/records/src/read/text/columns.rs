@@ -21,6 +21,7 @@ const MOVE_HEADINGS: [&str; 9] =
     ["pgn", "moves", "movetext", "movelist", "transcript", "line", "san", "uci", "着法"];
 /// Such a column is often blank in all the first rows, so its content cannot show what it is.
 const START_HEADINGS: [&str; 3] = ["initialfen", "startfen", "startingfen"];
+const SLASHES_OF_TWO_FENS: usize = 14;
 const MOST_HEADINGS_SHOWN: usize = 20;
 
 /// One game of a table.
@@ -50,6 +51,11 @@ pub(super) fn heads_moves(heading: &str, asked: Option<&str>) -> bool {
         || is_one_of(heading.trim(), &MOVE_HEADINGS),
         |asked| heading.trim().eq_ignore_ascii_case(asked),
     )
+}
+
+/// Whether a value is a game's own moves, by its heading and its text.
+pub(in crate::read) fn are_moves(heading: &str, text: impl FnOnce() -> String) -> bool {
+    heads_moves(heading, None) && content(&text()) == Content::Moves
 }
 
 /// `white_rating`, `White Elo` and the like all give `WhiteElo`.
@@ -104,7 +110,14 @@ impl Columns {
         };
         let named: Vec<usize> =
             (0..headings.len()).filter(|&column| heads_moves(&headings[column], asked)).collect();
-        let fen = mostly(&[Content::Fen]).into_iter().find(|column| !named.contains(column));
+        // Data sets also list the position after every move, which is no start.
+        let lists_positions = |column: usize| {
+            let cells = rows.iter().filter_map(|row| row.get(column));
+            2 * cells.filter(|cell| cell.matches('/').count() >= SLASHES_OF_TWO_FENS).count() > rows.len()
+        };
+        let fen = mostly(&[Content::Fen])
+            .into_iter()
+            .find(|&column| !named.contains(&column) && !lists_positions(column));
         let has_fens = fen.is_some() || headings.iter().any(|heading| is_one_of(heading, &["fen", "epd"]));
         let kinds = if has_fens { &[Content::Moves, Content::LaterMoves][..] } else { &[Content::Moves] };
 

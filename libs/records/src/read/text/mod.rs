@@ -18,7 +18,7 @@ mod words;
 
 use std::iter;
 
-pub(super) use self::columns::{Columns, SAMPLE_ROWS, is_needed_for_training};
+pub(super) use self::columns::{Columns, SAMPLE_ROWS, are_moves, is_needed_for_training};
 use self::{
     assembler::Assembler,
     columns::Row,
