@@ -47,6 +47,9 @@ pub fn list(url: &str, commit: Option<&str>) -> Result<Listing, RemoteError> {
 /// The URL without its password and query, which may be secrets.
 pub fn public_name(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+    // A password with a raw `/`, `?` or `#` spoils the URL, and then only the last `@` shows where it ends.
+    let is_spoilt = url::Url::parse(url).is_err();
+    let rest = rest.rsplit_once('@').filter(|_| is_spoilt).map_or(rest, |(_, after)| after);
     // In the other schemes, `?` is part of a pattern.
     let is_web = scheme.to_ascii_lowercase().starts_with("http");
     let rest = rest.split(|character| is_web && matches!(character, '?' | '#')).next().unwrap_or(rest);
@@ -63,6 +66,8 @@ mod tests {
     fn a_public_name_has_no_secrets() {
         assert_eq!(public_name("https://me:secret@host/a@b.pgn?signature=x#y"), "https://host/a@b.pgn");
         assert_eq!(public_name("s3://key:secret@bucket/0?.pgn"), "s3://bucket/0?.pgn");
+        assert_eq!(public_name("s3://key:sec/ret@bucket/a.pgn"), "s3://bucket/a.pgn");
+        assert_eq!(public_name("https://me:sec#ret@host/a.pgn?signature=x"), "https://host/a.pgn");
         assert_eq!(public_name("hf://datasets/a/b@v1/*.csv"), "hf://datasets/a/b@v1/*.csv");
     }
 }
