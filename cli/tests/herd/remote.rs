@@ -107,7 +107,9 @@ fn a_download_goes_on_where_it_stopped_and_waits_as_long_as_it_is_asked() {
         ("/storage/", Fault::Status(503, "Retry-After: 1\r\n")),
         ("/storage/", Fault::Stall),
     ]);
-    assert!(moves(&desk, &format!("{SET}/games.pgn")) == moves(&desk, "games.pgn"));
+    let converted = desk.run(&format!("convert {SET}/games.pgn --to moves")).ok();
+    assert!(converted.stdout == moves(&desk, "games.pgn"));
+    assert!(!converted.stderr.contains("retry exhausted"), "{}", converted.stderr);
     let mut state = server.state();
     for (text, index) in [("/revision/", 0), ("/resolve/", 0), ("/storage/", 1)] {
         let requests: Vec<_> = state.requests.iter().filter(|request| request.line.contains(text)).collect();
