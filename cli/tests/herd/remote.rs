@@ -222,3 +222,9 @@ fn a_model_from_the_hub_is_downloaded_once_through_redirects_errors_and_stalls()
     desk.run("predict hf:owner/other").fails(1, "there is no config.json");
     desk.run("predict hf:../model").fails(2, "hf:OWNER/NAME");
 }
+
+#[test]
+fn a_checkpoint_at_a_url_is_refused_without_its_password() {
+    let refused = Desk::new().run("predict http://user:secret@127.0.0.1:9/model").fails(2, "is a URL");
+    assert!(!refused.stderr.contains("secret"), "{}", refused.stderr);
+}

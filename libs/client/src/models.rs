@@ -15,6 +15,12 @@ use crate::{
 /// From a path, or from the Hub for `hf:OWNER/NAME`.
 pub fn load_outside(place: &str) -> Result<Checkpoint> {
     let loaded = match place.strip_prefix("hf:") {
+        None if herd_records::is_url(place.as_ref()) => {
+            let url = public_name(place.as_ref());
+            return Err(Error::Invalid(format!(
+                "{url} is a URL: download the checkpoint, or give hf:OWNER/NAME"
+            )));
+        }
         Some(name) => Checkpoint::read(&Repository::new(name)?),
         None => Checkpoint::load(place.as_ref()),
     };

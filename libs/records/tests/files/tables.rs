@@ -183,6 +183,14 @@ fn a_filter_refuses_a_row_before_its_moves_are_read() {
 }
 
 #[test]
+fn a_column_of_outcomes_gives_the_results_that_it_holds() {
+    let rows = [vec!["0-1", "e4 e5"], vec!["resigned", "d4 d5"]];
+    let [csv, ..] = in_every_format(&["Outcome", "moves"], &rows);
+    let outcomes = Vec::from_iter(records(csv).iter().map(|record| record.outcome));
+    assert_eq!(outcomes, [Some(herd_rules::Outcome::SecondWins), None]);
+}
+
+#[test]
 fn a_rating_is_read_as_spreadsheets_write_it() {
     let spellings =
         ["1850", "1850.0", "1850,5", "1,850", "1.850,0", "1\u{a0}850", "1.85E+03", "１８５０", " 1850"];

@@ -21,6 +21,8 @@ const MOVE_HEADINGS: [&str; 9] =
     ["pgn", "moves", "movetext", "movelist", "transcript", "line", "san", "uci", "着法"];
 /// Such a column is often blank in all the first rows, so its content cannot show what it is.
 const START_HEADINGS: [&str; 3] = ["initialfen", "startfen", "startingfen"];
+/// Such a column gives the result where it holds one, and may also hold names or causes.
+const WINNER_HEADINGS: [&str; 2] = ["winner", "outcome"];
 const SLASHES_OF_TWO_FENS: usize = 14;
 const MOST_HEADINGS_SHOWN: usize = 20;
 
@@ -84,7 +86,8 @@ pub(in crate::read) fn is_needed_for_training(heading: &str, wanted: &Wanted) ->
     let lower_case = heading.to_lowercase();
     heads_moves(heading, wanted.moves_column.as_deref())
         || is_one_of(tag, &RATING_TAGS)
-        || is_one_of(tag, &["Result", "winner", "Labels", "Game", "Variant", "Format", "Red"])
+        || is_one_of(tag, &WINNER_HEADINGS)
+        || is_one_of(tag, &["Result", "Labels", "Game", "Variant", "Format", "Red"])
         || ["fen", "epd", "position", "start", "board"].iter().any(|word| lower_case.contains(word))
         // These tell the games apart, and show how xiangqi's ranks are numbered.
         || wanted.game != Some(Game::Chess) && is_one_of(tag, &["White", "Site", "Event"])
@@ -216,10 +219,8 @@ impl Columns {
                     row.tags.extend(is_start.then(|| ("FEN".to_owned(), cell)));
                 }
                 (Some(Some(tag)), _) if tag.is_empty() => {}
-                // A column of winners may hold colours or players.
                 (Some(Some(tag)), _)
-                    if tag.eq_ignore_ascii_case("winner")
-                        && results::parse_tag(&cell).flatten().is_some() =>
+                    if is_one_of(tag, &WINNER_HEADINGS) && results::parse_tag(&cell).flatten().is_some() =>
                 {
                     winner = Some(cell);
                 }
