@@ -187,7 +187,7 @@ fn a_run_can_be_stopped_finished_extended_and_fine_tuned() {
     desk.run("models import ./m --name imported").ok();
     desk.run("train games.pgn --name imported --resume").fails(1, "--from imported");
     desk.run("train games.pgn --name tuned --from m --preset sighted-small").fails(1, "do not fit");
-    desk.run("train games.pgn --name tuned --from m --game chess").fails(1, "plays xiangqi");
+    desk.run("train games.pgn --name tuned --from m --game chess").fails(2, "plays xiangqi");
     desk.run("train games.pgn --name tuned --from ./m --steps 2 --set learning_rate=1e-5").ok();
     let moved = distance(&start, &weights(&desk, "tuned"));
     assert!(moved > 0.0 && moved < 0.02, "{moved}");

@@ -241,7 +241,9 @@ impl Herd for Orchestrator {
     }
 
     async fn ask(&self, request: Request<wire::Question>) -> Reply<wire::Answer> {
-        reply(self.scheduler.ask(typed(request.into_inner())?).await)
+        let mut question = request.into_inner();
+        question.position.get_or_insert_default();
+        reply(self.scheduler.ask(typed(question)?).await)
     }
 
     async fn work(&self, request: Request<Streaming<wire::Poll>>) -> Reply<Self::WorkStream> {
