@@ -1,6 +1,7 @@
 //! The `herd` binary as users run it: real processes, a real Redis, real engines.
 
 mod access;
+#[cfg(feature = "training")]
 mod alphazero;
 #[cfg(feature = "training")]
 mod board;
