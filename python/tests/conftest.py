@@ -1,6 +1,7 @@
 """These tests run on the installed wheel: see scripts/with-wheel.sh."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -22,3 +23,9 @@ def home(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent))
     monkeypatch.chdir(tmp_path)
     return tmp_path / "home"
+
+
+@pytest.fixture(autouse=True)
+def obeys_ctrl_c() -> None:
+    """A shell starts a background command with SIGINT ignored, and Python then leaves it so."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -48,6 +48,12 @@ impl SearchedGame {
     }
 }
 
+fn softened(searched: Searched, temperature: f32) -> Vec<(Move, f32)> {
+    let weights = Vec::from_iter(searched.probabilities.iter().map(|share| share.powf(temperature.recip())));
+    let total = weights.iter().sum::<f32>().max(f32::MIN_POSITIVE);
+    searched.moves.into_iter().zip(weights.into_iter().map(|weight| weight / total)).collect()
+}
+
 impl TrainingGame {
     pub fn searched(game: SearchedGame, settings: &Settings) -> TrainingGame {
         let is_drawn = game.outcome.is_none_or(|outcome| outcome == Outcome::Draw);
@@ -55,7 +61,7 @@ impl TrainingGame {
         let SearchedGame { start, moves, searches, .. } = game;
         let mut targets = vec![PlyTargets::default(); moves.len().saturating_sub(searches.len())];
         targets.extend(searches.into_iter().zip(returns).map(|(searched, value)| PlyTargets {
-            policy: searched.moves.into_iter().zip(searched.probabilities).collect(),
+            policy: softened(searched, settings.policy_temperature),
             chances: Some(values::chances(value, is_drawn)),
         }));
         TrainingGame { start, moves, targets }
@@ -105,6 +111,14 @@ pub(super) mod tests {
         assert_eq!(returns(black_wins, 1.0, 1.0), [1.0, -1.0, 1.0]);
         assert_eq!(returns(black_wins, 1.0, 0.5), [0.25, -0.5, 1.0]);
         assert_eq!(returns(black_wins, 0.5, 1.0), [0.4375, -0.625, 0.75]);
+    }
+
+    #[test]
+    fn a_policy_target_is_softened_and_adds_up_to_one() {
+        let moves = searched(None).moves;
+        let policy = Searched { value: 0.0, moves: moves[..3].into(), probabilities: vec![0.9, 0.1, 0.0] };
+        let shares = softened(policy, 2.0).into_iter().map(|(_, share)| share);
+        assert!(shares.zip([0.75, 0.25, 0.0]).all(|(share, expected)| (share - expected).abs() < 1e-6));
     }
 
     #[test]

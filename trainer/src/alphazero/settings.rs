@@ -37,6 +37,8 @@ pub struct Settings {
     pub reuse: u32,
     /// The share of each batch that is recorded games, if the run has any.
     pub data_share: f64,
+    /// Policy targets are taken at this temperature. At 1 each round sharpens the last, until a search finds nothing new.
+    pub policy_temperature: f32,
     /// In a value target, the weight of what came later, beside the search's value. At 1 it is the result.
     pub lambda: f32,
     /// For each ply. Below 1, a quick win is worth more than a slow one.
@@ -62,6 +64,7 @@ impl Default for Settings {
             window_games: 2000,
             reuse: 6,
             data_share: 0.25,
+            policy_temperature: 1.3,
             lambda: 0.9,
             discount: 0.998,
         }
@@ -80,7 +83,7 @@ impl Settings {
     /// How a new run's recipe differs from that of supervised training.
     pub fn usual_changes() -> Changes {
         Changes(toml::toml! {
-            learning_rate = 1e-3
+            learning_rate = 3e-4
             weight_decay = 0.01
             value_weight = 1.0
             dropout = 0.0
@@ -115,6 +118,7 @@ impl Settings {
             ("window_games", self.window_games as f64, 1.0..=1e7),
             ("reuse", self.reuse.into(), 1.0..=1000.0),
             ("data_share", self.data_share, 0.0..=0.9),
+            ("policy_temperature", self.policy_temperature.into(), 0.25..=10.0),
             ("lambda", self.lambda.into(), 0.0..=1.0),
             ("discount", self.discount.into(), 0.0..=1.0),
             ("material", self.material.into(), 0.0..=1.0),

@@ -111,17 +111,17 @@ mod tests {
         let settings = Settings { reuse: 3, window_games: 20, ..Settings::default() };
         let recipe = Recipe { batch_games: 4, mirror: false, ..Preset::ALL[0].into() };
         let received = Cell::new(0);
-        // A policy's probability tells the games apart.
+        // The last move stands for a game's number.
         let arriving = (1..=200).map(|number| {
             received.set(number);
             let mut game = searched(None);
-            game.searches[0].probabilities[0] = number as f32 / 256.0;
+            game.moves[3] = herd_rules::Move::from_bits(number as u16);
             game
         });
         let mut uses = [0; 201];
         let mut oldest_age = 0;
         for batch in ReplayWindow::new(arriving, None, &settings, &recipe, 1) {
-            let number = |game: &TrainingGame| (game.targets[1].policy[0].1 * 256.0) as usize;
+            let number = |game: &TrainingGame| usize::from(game.moves[3].bits());
             let numbers = std::collections::BTreeSet::from_iter(batch.unwrap().games.iter().map(number));
             assert_eq!(numbers.len(), 4);
             numbers.iter().for_each(|&number| uses[number] += 1);

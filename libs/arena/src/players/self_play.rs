@@ -1,15 +1,12 @@
 //! A model that plays both sides with search, and says what each search found, for a trainer to learn from.
 
-use herd_rules::{Move, Referee};
+use herd_rules::Move;
 use rand::RngExt;
 
 use super::model::ModelPlayer;
 use crate::{
     Decision, Evaluator, Failure, LoadedModel, ModelSpec, Pace, Player, Progress, Sampling, Search, Turn,
 };
-
-/// Less probable moves are left out of a policy, which would otherwise be most of a game's bytes.
-const LEAST_PROBABILITY: f32 = 1e-3;
 
 /// How self-play divides its effort. The model's own settings are those of a full search.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,13 +41,6 @@ impl Searched {
             && self.moves.len() == self.probabilities.len()
             && self.moves.iter().all(|choice| legal.contains(choice))
             && self.probabilities.iter().all(|probability| (0.0..=1.0).contains(probability))
-    }
-
-    fn set_policy(&mut self, game: &Referee, policy: &[f32]) {
-        let likely = game.legal_moves().iter().zip(policy).filter(|&(_, &share)| share >= LEAST_PROBABILITY);
-        (self.moves, self.probabilities) = likely.unzip();
-        let total: f32 = self.probabilities.iter().sum();
-        self.probabilities.iter_mut().for_each(|probability| *probability /= total);
     }
 }
 
@@ -98,8 +88,11 @@ impl Player for SelfPlayer {
         if let Some(targets) =
             self.model.chooser.as_ref().filter(|_| is_full).and_then(|own| own.targets(game))
         {
-            searched.value = targets.value;
-            searched.set_policy(game, &targets.policy);
+            searched = Searched {
+                value: targets.value,
+                moves: game.legal_moves().into(),
+                probabilities: targets.policy,
+            };
         }
         let score = may_resign.then(|| Searched::score(searched.value));
         Ok(Progress::Decided(Decision::Searched { chosen: choice.chosen, searched, score }))
