@@ -171,9 +171,11 @@ pub async fn train(loop_run: &LoopRun<'_>, table: &LoopTraining, defaults: RunSe
 /// Goes on after each pause. Returns whether the run has come to its end.
 async fn through_pauses(caller: &Caller, mut stretch: impl AsyncFnMut() -> Result<Ending>) -> Result<bool> {
     while caller.stop_reason().is_none() {
-        match stretch().await? {
-            Ending::Paused => {}
-            ending => return Ok(ending != Ending::Stopped),
+        match stretch().await {
+            Ok(Ending::Paused) => {}
+            // Each stretch reads its games again, and a stop meanwhile is like any other.
+            Err(RunError::StoppedAtStart) => break,
+            ending => return Ok(ending? != Ending::Stopped),
         }
     }
     Ok(false)
