@@ -62,7 +62,7 @@ impl ReadError {
             Problem::Refused(_) | Problem::Document(_) => "unsupported format",
             Problem::Json(_) => "bad JSON",
             Problem::NoGames | Problem::Prose { .. } | Problem::CommentedGames(_) => "no usable game",
-            Problem::UnknownResult(_) => "unreadable result",
+            Problem::UnknownResult(_) | Problem::OtherScale { .. } => "unreadable result",
             Problem::FileLimit { .. } | Problem::GameLimit { .. } => "too large",
             Problem::Move { flaw, .. } => flaw.cause(),
             Problem::Fen { .. } => "bad position",
@@ -93,6 +93,7 @@ impl Fault {
                 | Parquet(_)
                 | NoMovesColumn(_)
                 | SeveralMovesColumns(_)
+                | OtherScale { .. }
                 | RepeatedName
                 | Refused(_)
                 | Document(_)
@@ -151,6 +152,12 @@ pub(crate) enum Problem {
     CommentedGames(LineNumbers),
     #[error("the result {0:?} is not understood: write 1-0, 0-1, 1/2-1/2 or *")]
     UnknownResult(String),
+    #[error(
+        "the result {number} does not fit the rows above, whose numbers were taken for a win ({}), a draw ({}) \
+         and a loss ({}): write 1-0, 0-1 and 1/2-1/2",
+        .read_as[0], .read_as[1], .read_as[2]
+    )]
+    OtherScale { number: f64, read_as: [f64; 3] },
     #[error("bad JSON: {0}")]
     Json(#[from] serde_json::Error),
     #[error("its Parquet data cannot be read, and may be damaged or cut short ({0})")]

@@ -91,15 +91,20 @@ pub(crate) fn rating_of(tags: &[(String, String)]) -> u32 {
     red.or(white).min(black).unwrap_or(0)
 }
 
+/// A number's character as Rust parses it.
+pub(crate) fn plain_digit(character: char) -> char {
+    match character {
+        '０'..='９' => char::from(b'0' + (character as u32 - '０' as u32) as u8),
+        ',' | '．' | '，' => '.',
+        '−' | '－' => '-',
+        other => other,
+    }
+}
+
 /// Spreadsheets and data frames also write `1,850`, `1 850`, `1850.0`, `1.85E+03` and `１８５０`.
 pub(crate) fn parse_rating(text: &str) -> Option<u32> {
     let as_written_otherwise = || {
-        let plain = |character: char| match character {
-            '０'..='９' => char::from(b'0' + (character as u32 - '０' as u32) as u8),
-            ',' => '.',
-            other => other,
-        };
-        let mut text: Vec<char> = text.trim().chars().map(plain).collect();
+        let mut text: Vec<char> = text.trim().chars().map(plain_digit).collect();
         // No rating is below 10, so a mark between one digit and three divides the thousands.
         if matches!(text[..], [_, mark, _, _, '0'..='9'] | [_, mark, _, _, '0'..='9', '.', ..] if !mark.is_alphanumeric())
         {

@@ -17,7 +17,7 @@ use super::shard::{self, Shard, ShardWriter};
 use crate::TrainError;
 
 /// Part of every name. It changes with the shards' layout, and with what the reader makes of a file.
-const FORMAT: &str = concat!("shard 3 of ", env!("CARGO_PKG_VERSION"));
+const FORMAT: &str = concat!("shard 4 of ", env!("CARGO_PKG_VERSION"));
 /// Neighbouring files below this size share a shard, since a process may map only some 65,000.
 const SMALL_FILE_BYTES: u64 = 64 << 10;
 const MOST_SMALL_FILES: usize = 500;

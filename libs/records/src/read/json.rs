@@ -138,19 +138,13 @@ fn text_of(value: Value) -> String {
 fn cells(object: Map<String, Value>, headings: &mut Vec<String>) -> Vec<String> {
     let mut cells = Vec::new();
     for (key, value) in object {
-        let text = text_of(value);
-        // Books keep scores of their own under this name.
-        // If 0.5 were read and 1 and 0 were not, every result would be a draw.
-        if key.eq_ignore_ascii_case("result") && text.parse::<f64>().is_ok() {
-            continue;
-        }
         let column =
             headings.iter().position(|known| known.eq_ignore_ascii_case(&key)).unwrap_or(headings.len());
         if column == headings.len() && column < limits::TAGS {
             headings.push(key);
         }
         cells.resize(cells.len().max(column + 1), String::new());
-        cells[column] = text;
+        cells[column] = text_of(value);
     }
     cells
 }

@@ -150,6 +150,9 @@ fn named(file: GameFile, games: Result<Games<Fault>, Fault>) -> Games<ReadError>
     Box::new(iter::from_fn(move || {
         let item = games.find(|game| is_accounted_for || !game.as_ref().is_err_and(Fault::is_prose));
         let item = item.or_else(|| (!is_accounted_for).then(|| Err(Problem::NoGames.into())))?;
+        if item.as_ref().is_err_and(Fault::ends_the_file) {
+            games = Box::new(iter::empty());
+        }
         is_accounted_for |=
             item.as_ref().err().is_none_or(|fault| fault.ends_the_file() || fault.is_filtered());
         Some(item.map_err(&name_error))

@@ -19,6 +19,7 @@ use crate::{
 };
 
 /// Replays the drafts of one file.
+#[derive(Default)]
 pub(super) struct Replayer {
     pub wanted: Wanted,
     /// How many more games the caller knows already, and will pass over.

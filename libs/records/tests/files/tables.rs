@@ -3,14 +3,21 @@
 use std::{fs, io::Write, path::Path, sync::Arc};
 
 use arrow_array::{
-    ArrayRef, Date32Array, DictionaryArray, Float64Array, Int16Array, LargeStringArray, RecordBatch,
-    StringArray,
+    ArrayRef, Date32Array, Decimal128Array, DictionaryArray, Float64Array, Int16Array, LargeStringArray,
+    RecordBatch, StringArray,
     builder::{ListBuilder, StringBuilder},
     types::Int8Type,
 };
 use herd_records::{Filter, Format, GameFacts, Record, Wanted, Writer, files, read, read_files};
-use herd_rules::{Board, Game, Outcome};
-use parquet::{arrow::ArrowWriter, file::properties::WriterProperties};
+use herd_rules::{Board, Game, Outcome, Position};
+use parquet::{
+    arrow::ArrowWriter,
+    basic::Compression,
+    file::{
+        metadata::{ParquetMetaData, ParquetMetaDataWriter},
+        properties::WriterProperties,
+    },
+};
 use rand::RngExt;
 use serde_json::json;
 
@@ -204,10 +211,158 @@ fn a_rating_is_read_as_spreadsheets_write_it() {
     assert_eq!(summary("{\"WhiteElo\": NaN, \"moves\": \"e4\"}\n{\"moves\": \"d4\"}"), ["e2e4", "d2d4"]);
 }
 
+/// A table in every format whose games differ only in the cell under `heading`.
+fn with_a_column(heading: &str, cells: &[&str]) -> [Vec<u8>; 4] {
+    in_every_format(&["moves", heading], &Vec::from_iter(cells.iter().map(|&cell| vec!["e4 e5", cell])))
+}
+
+/// Each game's result, or its error's cause.
+fn results(content: impl AsRef<[u8]>) -> Vec<&'static str> {
+    let name = |game: Record| game.outcome.map_or("*", Outcome::name);
+    read_as(content, None).into_iter().map(|game| game.map_or_else(|error| error.cause(), name)).collect()
+}
+
+const WIN_DRAW_LOSS: [&str; 3] = ["1-0", "1/2-1/2", "0-1"];
+
 #[test]
-fn numbers_for_results_in_json_do_not_leave_only_the_draws() {
-    let lines = [1.0, 0.5, 0.0].map(|points| format!("{}\n", json!({ "moves": "e4 e5", "result": points })));
-    assert_eq!(with_results(lines.concat()), ["e2e4 e7e5 *"; 3]);
+fn results_may_be_numbers() {
+    for heading in ["result", "Outcome", "winner"] {
+        for cells in [
+            ["1", "0.5", "0"],
+            ["1,0", "0,5", "0,0"],
+            ["１", "０．５", "０"],
+            ["1", "½", "0.00"],
+            ["+1", "0", "−1"],
+        ] {
+            for content in with_a_column(heading, &cells) {
+                assert_eq!(results(content), WIN_DRAW_LOSS, "{heading}: {cells:?}");
+            }
+        }
+    }
+    let points = [1.0, 0.5, 0.0];
+    let decimals = Decimal128Array::from(vec![10, 5, 0]).with_precision_and_scale(2, 1).unwrap();
+    let typed = |column: ArrayRef| parquet(vec![("moves", strings(&["e4"; 3])), ("result", column)]);
+    for content in [
+        points
+            .map(|points| format!("{}\n", json!({ "moves": "e4", "result": points })))
+            .concat()
+            .into_bytes(),
+        typed(Arc::new(Float64Array::from(points.to_vec()))),
+        typed(Arc::new(Int16Array::from(vec![1, 0, -1]))),
+        typed(Arc::new(decimals)),
+        b"Ann,1. e4 e5,1\nBob,1. d4 d5,1/2\nCy,1. c4 e5,0".to_vec(),
+    ] {
+        assert_eq!(results(content), WIN_DRAW_LOSS);
+    }
+}
+
+#[test]
+fn ones_and_zeros_are_points_until_a_later_row_shows_otherwise() {
+    let first_rows = ["1", "0"].repeat(15);
+    for content in with_a_column("result", &[&first_rows[..], &["7", "1", "0.5", "0"]].concat()) {
+        assert_eq!(results(content)[30..], [&["unreadable result"][..], &WIN_DRAW_LOSS].concat());
+    }
+    for content in with_a_column("result", &[&first_rows[..], &["-1", "0"]].concat()) {
+        let [Err(error)] = &read_as(content, None)[30..] else { panic!("reading went on") };
+        assert!(error.is_whole_file() && error.to_string().contains("-1 does not fit"), "{error}");
+    }
+}
+
+#[test]
+fn numbers_of_no_certain_meaning_give_no_result() {
+    for (heading, cells, expected) in [
+        ("result", ["2", "1", "0"], "unreadable result"),
+        ("result", ["0.53", "0.5", "0.41"], "*"),
+        ("winner", ["0", "1", "0"], "*"),
+    ] {
+        for content in with_a_column(heading, &cells) {
+            assert_eq!(results(content)[..3], [expected; 3], "{heading}: {cells:?}");
+        }
+    }
+    let marked = "moves,result\ne4 e5 1-0,0\ne4 e5 1/2-1/2,0.5\ne4 e5 0-1,1";
+    assert_eq!(results(marked), WIN_DRAW_LOSS);
+}
+
+const CHESS_START: &str = "rnbqkbnr/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBNR w KQkq - 0 1";
+const AFTER_E4_E5: &str = "rnbqkbnr/pppp1ppp/8/4p3/4P3/8/PPPP1PPP/RNBQKBNR w KQkq e6 0 2";
+
+#[test]
+fn a_position_that_the_moves_reach_is_not_their_start() {
+    // The xiangqi moves are legal from the position that they reach, too.
+    let after_soldiers = "rnbakabnr/9/1c5c1/p1p1p3p/6p2/2P6/P3P1P1P/1C5C1/9/RNBAKABNR w";
+    for (moves, reached, game) in [
+        ("e4 e5", AFTER_E4_E5, Game::Chess),
+        ("e4 e5 Nf3 Nc6", AFTER_E4_E5, Game::Chess),
+        ("e4 e5", AFTER_E4_E5.split(' ').next().unwrap(), Game::Chess),
+        ("兵七进一 卒７进１", after_soldiers, Game::Xiangqi),
+    ] {
+        for (first_row, times) in
+            [(["", CHESS_START], 1), (["e5", CHESS_START], 1), ([moves, ""], 1), (["", CHESS_START], 19)]
+        {
+            let rows = [vec![first_row.to_vec(); times], vec![vec![moves, reached]; 3]].concat();
+            for content in ["fen", "final_fen"]
+                .into_iter()
+                .flat_map(|heading| in_every_format(&["moves", heading], &rows))
+            {
+                let games = read_as(content, None);
+                let starts = games[times..].iter().map(|game| game.as_ref().unwrap().start.clone());
+                assert_eq!(
+                    Vec::from_iter(starts),
+                    vec![Board::start(game); 3],
+                    "{moves} after {first_row:?}"
+                );
+            }
+        }
+    }
+    let rows = [vec![vec!["", CHESS_START]; 25], vec![vec!["e4 e5", AFTER_E4_E5]]].concat();
+    for content in in_every_format(&["moves", "fen"], &rows) {
+        assert_eq!(summary(content)[25], "e2e4 e7e5");
+    }
+}
+
+#[test]
+fn a_table_may_give_both_the_start_and_the_end() {
+    let start = "4k3/8/8/8/8/8/4P3/4K3 w - - 0 1";
+    let end = "8/3k4/8/8/4P3/8/8/4K3 w - - 1 2";
+    for (header, row) in [
+        (["moves", "fen", "position"], ["e4 Kd7", end, start]),
+        (["moves", "start_fen", "fen"], ["e4 Kd7", start, end]),
+    ] {
+        for content in in_every_format(&header, &[row.to_vec()]) {
+            assert_eq!(records(content)[0].start.fen(), start, "{header:?}");
+        }
+    }
+}
+
+#[test]
+fn parquet_is_read_in_every_compression_but_lzo() {
+    let batch = RecordBatch::try_from_iter([("moves", strings(&["e4 e5"]))]).unwrap();
+    let compressed = |compression| {
+        let properties = WriterProperties::builder().set_compression(compression).build();
+        let mut table = Vec::new();
+        let mut writer = ArrowWriter::try_new(&mut table, batch.schema(), Some(properties)).unwrap();
+        writer.write(&batch).unwrap();
+        let metadata = writer.close().unwrap();
+        (table, metadata)
+    };
+    for compression in [
+        Compression::SNAPPY,
+        Compression::GZIP(Default::default()),
+        Compression::ZSTD(Default::default()),
+        Compression::LZ4,
+        Compression::LZ4_RAW,
+    ] {
+        assert_eq!(summary(compressed(compression).0), ["e2e4 e7e5"], "{compression}");
+    }
+
+    // Nothing here can write LZO, so a new footer only claims it.
+    let (mut table, metadata) = compressed(Compression::UNCOMPRESSED);
+    let mut group = metadata.row_group(0).clone();
+    group.columns_mut()[0] =
+        group.column(0).clone().into_builder().set_compression(Compression::LZO).build().unwrap();
+    let metadata = ParquetMetaData::new(metadata.file_metadata().clone(), vec![group]);
+    ParquetMetaDataWriter::new(&mut table, &metadata).finish().unwrap();
+    assert!(first_error(table).to_string().contains("compressed with LZO, which is not supported"));
 }
 
 #[test]

@@ -4,18 +4,16 @@ use arrow_array::{
     Array, RecordBatch,
     cast::AsArray,
     downcast_integer_array, downcast_temporal_array,
-    types::{Float32Type, Float64Type},
+    types::{Decimal128Type, Float16Type, Float32Type, Float64Type},
 };
 use arrow_schema::DataType;
 
 /// Other columns, such as those of maps and structures, are passed over.
 pub(super) fn can_read(kind: &DataType) -> bool {
     match kind {
-        DataType::Utf8View | DataType::Binary | DataType::Boolean | DataType::Float32 | DataType::Float64 => {
-            true
-        }
+        DataType::Utf8View | DataType::Binary | DataType::Boolean | DataType::Decimal128(..) => true,
         DataType::List(item) => matches!(item.data_type(), DataType::Utf8View | DataType::Binary),
-        _ => kind.is_integer() || kind.is_temporal(),
+        _ => kind.is_integer() || kind.is_floating() || kind.is_temporal(),
     }
 }
 
@@ -29,6 +27,8 @@ pub(super) fn text(column: &dyn Array, row: usize) -> String {
         DataType::Utf8View => column.as_string_view().value(row).to_owned(),
         DataType::Binary => String::from_utf8_lossy(column.as_binary::<i32>().value(row)).into_owned(),
         DataType::Boolean => column.as_boolean().value(row).to_string(),
+        DataType::Decimal128(..) => column.as_primitive::<Decimal128Type>().value_as_string(row),
+        DataType::Float16 => column.as_primitive::<Float16Type>().value(row).to_string(),
         DataType::Float32 => column.as_primitive::<Float32Type>().value(row).to_string(),
         DataType::Float64 => column.as_primitive::<Float64Type>().value(row).to_string(),
         DataType::List(_) => {

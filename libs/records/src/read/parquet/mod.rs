@@ -17,6 +17,7 @@ use ::parquet::{
             ParquetRecordBatchReaderBuilder,
         },
     },
+    basic::Compression,
     errors::ParquetError,
 };
 
@@ -64,6 +65,10 @@ impl ParquetFile {
             .with_arrow_string_type(Some(ArrowStringType::Utf8View));
         let metadata =
             guarded(|| ArrowReaderMetadata::load(&blocks, options)).map_err(|cause| blocks.blame(cause))?;
+        let mut chunks = metadata.metadata().row_groups().iter().flat_map(|group| group.columns());
+        if chunks.any(|chunk| chunk.compression() == Compression::LZO) {
+            return Err(Problem::Refused("Parquet that is compressed with LZO"));
+        }
         let mut table = ParquetFile { blocks, metadata, fields: Vec::new(), columns: Columns::default() };
         let is_lean = wanted.filter.is_some();
         match table.choose_columns(wanted, |heading| !is_lean || is_needed_for_training(heading, wanted)) {

@@ -45,6 +45,8 @@ struct Seen {
     /// The result that stood before the moves.
     leading_result: Option<(Option<Outcome>, Place)>,
     result: Option<Place>,
+    /// What a row's number says of the result.
+    numbered_result: Option<Result<Outcome, Problem>>,
     /// Pairs of digits that end a line, by how many moves came before. After a game's last move they are a score.
     digit_pairs: BTreeMap<usize, (String, Place)>,
     /// Prose after PGN tags. It is harmless after the game's end, and damage before it.
@@ -140,6 +142,7 @@ impl Assembler {
         self.finish();
         self.seen.first_tag = Some(String::new());
         self.start_at(place);
+        self.seen.numbered_result = row.numbered_result;
         row.problem.into_iter().for_each(|problem| self.fail(problem, place));
         row.tags.into_iter().for_each(|(name, value)| self.draft.add_tag(&name, value, place));
     }
@@ -334,6 +337,11 @@ impl Assembler {
             if !has_content && self.has_results_first {
                 self.fail(Problem::Malformed("this result has no moves"), place);
             }
+        }
+        match self.seen.numbered_result.take().filter(|_| self.draft.outcome.is_none()) {
+            Some(Ok(outcome)) => self.draft.outcome = Some(outcome),
+            Some(Err(problem)) if !self.draft.moves.is_empty() => self.fail(problem, self.draft.place),
+            _ => {}
         }
         if !has_content && self.is_announced() {
             self.fail(

@@ -1,17 +1,20 @@
 //! What each column of a table is for, in every format of table.
 
-use herd_rules::{Board, Game, Move, Position};
+use std::{cell::LazyCell, iter, sync::Arc};
+
+use herd_rules::{Game, Outcome};
 
 use super::{
-    content::{Content, content, tokens_of},
+    cell_lines::{Reached, line_of},
+    content::{Content, content},
     labels,
-    words::Kind,
+    numbered_results::{Scale, is_number},
 };
 use crate::{
-    error::{Place, Problem, excerpt},
-    filter::{Filter, RATING_TAGS, parse_rating},
+    error::{Problem, excerpt},
+    filter::{RATING_TAGS, parse_rating},
     limits,
-    read::{Wanted, draft::Draft, fen, replay::Replayer, results},
+    read::{Wanted, replay::Replayer, results},
     record::is_one_of,
 };
 
@@ -20,7 +23,7 @@ pub(in crate::read) const SAMPLE_ROWS: usize = 20;
 const MOVE_HEADINGS: [&str; 9] =
     ["pgn", "moves", "movetext", "movelist", "transcript", "line", "san", "uci", "着法"];
 /// Such a column is often blank in all the first rows, so its content cannot show what it is.
-const START_HEADINGS: [&str; 3] = ["initialfen", "startfen", "startingfen"];
+const START_HEADINGS: [&str; 4] = ["fen", "initialfen", "startfen", "startingfen"];
 /// Such a column gives the result where it holds one, and may also hold names or causes.
 const WINNER_HEADINGS: [&str; 2] = ["winner", "outcome"];
 const SLASHES_OF_TWO_FENS: usize = 14;
@@ -31,18 +34,46 @@ const MOST_HEADINGS_SHOWN: usize = 20;
 pub(in crate::read) struct Row {
     pub tags: Vec<(String, String)>,
     pub moves: String,
+    /// It counts only if nothing else in the row gives the result, since its scale is a guess.
+    pub numbered_result: Option<Result<Outcome, Problem>>,
     pub problem: Option<Problem>,
+}
+
+#[derive(Clone)]
+struct Column {
+    /// The tag that it gives: none in a table with no header, and an empty one if it is passed over.
+    tag: Option<String>,
+    /// For a column that may give results as numbers.
+    scale: Option<Scale>,
+}
+
+impl Column {
+    fn new<'a>(heading: Option<&str>, first_cells: impl Iterator<Item = &'a str>) -> Column {
+        let tag = heading.map(tag_for);
+        let shown = Scale::shown_by(first_cells);
+        let scale = match tag {
+            Some(tag) if is_one_of(tag, &["Result", "outcome"]) => shown.or(Some(Scale::AssumedPoints)),
+            Some(tag) if !is_one_of(tag, &WINNER_HEADINGS) => None,
+            // A winner's 0 and 1 may as well be the numbers of the sides.
+            _ => shown.map(|scale| if scale.is_evident() { scale } else { Scale::Other }),
+        };
+        Column { tag: tag.map(str::to_owned), scale }
+    }
+
+    fn gives(&self, tags: &[&str]) -> bool {
+        self.tag.as_deref().is_some_and(|tag| tags.contains(&tag))
+    }
 }
 
 #[derive(Clone, Default)]
 pub(in crate::read) struct Columns {
-    /// The tag that each column gives. None in a table with no header.
-    tags: Vec<Option<String>>,
+    columns: Vec<Column>,
     pub(super) moves: Option<usize>,
-    /// The column of positions, and whether the moves start from them. In tables of openings they end there.
-    fen: Option<(usize, bool)>,
-    /// Its least rating is checked before the rest of a row is read.
-    filter: Option<Filter>,
+    /// The first column of positions, whether or not the moves start from them.
+    pub(super) fen: Option<usize>,
+    /// Whether the first rows' moves were seen to start from their positions. If not, each row is checked.
+    has_shown_start: bool,
+    replayer: Arc<Replayer>,
     /// Whether the column of moves was seen to hold some.
     pub has_shown_moves: bool,
 }
@@ -118,9 +149,9 @@ impl Columns {
             let cells = rows.iter().filter_map(|row| row.get(column));
             2 * cells.filter(|cell| cell.matches('/').count() >= SLASHES_OF_TWO_FENS).count() > rows.len()
         };
-        let fen = mostly(&[Content::Fen])
-            .into_iter()
-            .find(|&column| !named.contains(&column) && !lists_positions(column));
+        let mut fens = mostly(&[Content::Fen]);
+        fens.retain(|&column| !named.contains(&column) && !lists_positions(column));
+        let fen = fens.first().copied();
         let has_fens = fen.is_some() || headings.iter().any(|heading| is_one_of(heading, &["fen", "epd"]));
         let kinds = if has_fens { &[Content::Moves, Content::LaterMoves][..] } else { &[Content::Moves] };
 
@@ -135,7 +166,7 @@ impl Columns {
         // A table may give each game twice, as in SAN and in UCI.
         let are_alike = |left: usize, right: usize| {
             let lines = |row| {
-                [left, right].map(|column| line_of(cell(row, column), replayer).map(|(_, moves)| moves))
+                [left, right].map(|column| line_of(cell(row, column), "", replayer).map(|(_, moves)| moves))
             };
             let mut pairs =
                 (0..rows.len()).map(lines).filter(|pair| pair.iter().any(Option::is_some)).peekable();
@@ -153,43 +184,72 @@ impl Columns {
             (None, []) => Some(*named.first().ok_or_else(|| Problem::NoMovesColumn(shown(&mut (0..width))))?),
             (None, several) => return Err(Problem::SeveralMovesColumns(shown(&mut several.iter().copied()))),
         };
-        let is_start = |fen| moves.is_none_or(|moves| !lead_to(cell(0, moves), cell(0, fen), replayer));
+        let column_at = |column: usize| {
+            Column::new(
+                headings.get(column).map(String::as_str),
+                (0..rows.len()).map(|row| cell(row, column)),
+            )
+        };
+        let mut columns: Vec<Column> = (0..width).map(column_at).collect();
+
+        // Tables of games often give the final position, and tables of openings always do.
+        let with_fens: Vec<usize> = (0..width)
+            .filter(|&column| Some(column) != moves && count(column, &[Content::Fen]) > 0)
+            .collect();
+        let moves_of = |row: usize| moves.map_or("", |moves| cell(row, moves));
+        let starts_of = |row| with_fens.iter().map(move |&column| cell(row, column)).chain([""]);
+        let reached_by = |row| Reached::by(moves_of(row), starts_of(row), replayer);
+        let reached_in = LazyCell::new(|| Vec::from_iter((0..rows.len()).map(reached_by)));
+        let mut has_shown_start = false;
+        for &column in &with_fens {
+            let positions =
+                || (0..rows.len()).map(|row| (row, cell(row, column))).filter(|(_, fen)| !fen.is_empty());
+            let is_start = |&(row, fen): &(usize, &str)| line_of(moves_of(row), fen, replayer).is_some();
+            let started = positions().filter(is_start).count();
+            let reached = positions().filter(|&(row, fen)| reached_in[row].has(fen)).count();
+            if reached > started || lists_positions(column) {
+                columns[column].tag = Some(String::new());
+                fens.retain(|&other| other != column);
+            } else {
+                has_shown_start |= started > reached;
+            }
+        }
+        // A column that is headed as the start comes before one that only holds positions.
+        if let Some(start) = fens.into_iter().min_by_key(|&column| !columns[column].gives(&["FEN"])) {
+            columns[start].tag = Some("FEN".to_owned());
+        }
         Ok(Columns {
-            tags: (0..width).map(|column| Some(tag_for(headings.get(column)?).to_owned())).collect(),
+            columns,
             moves,
-            fen: fen.map(|fen| (fen, is_start(fen))),
-            filter: replayer.wanted.filter.clone(),
+            fen,
+            has_shown_start,
+            replayer: Arc::new(Replayer::new(replayer.wanted.clone(), 0)),
             has_shown_moves: moves.is_some_and(|moves| count(moves, kinds) > 0),
         })
     }
 
     pub(super) fn width(&self) -> usize {
-        self.tags.len()
-    }
-
-    pub(super) fn fen_column(&self) -> Option<usize> {
-        self.fen.map(|(column, _)| column)
+        self.columns.len()
     }
 
     /// Takes in the headings that have been added at the end, as a later object's keys are in JSON.
     pub fn extend_to(&mut self, headings: &[String]) {
         for (column, heading) in headings.iter().enumerate().skip(self.width()) {
-            self.tags.push(Some(tag_for(heading).to_owned()));
+            self.columns.push(Column::new(Some(heading), iter::empty()));
             self.moves = self.moves.or(heads_moves(heading, None).then_some(column));
         }
     }
 
     /// Whether the cells have moves or a position where the rows have theirs.
     pub(super) fn has_game(&self, cells: &[String]) -> bool {
-        let mut columns = self.moves.into_iter().chain(self.fen_column());
+        let mut columns = self.moves.into_iter().chain(self.fen);
         columns.any(|column| cells.get(column).is_some_and(|cell| content(cell).is_game()))
     }
 
     /// The row as one that is left out, if a column of ratings shows that the filter refuses it.
     pub fn refused_row<T: AsRef<str>>(&self, cell: impl Fn(usize) -> T) -> Option<Row> {
-        let filter = self.filter.as_ref().filter(|filter| filter.min_rating > 0)?;
-        let holds_ratings =
-            |&column: &usize| self.tags[column].as_deref().is_some_and(|tag| RATING_TAGS.contains(&tag));
+        let filter = self.replayer.wanted.filter.as_ref().filter(|filter| filter.min_rating > 0)?;
+        let holds_ratings = |&column: &usize| self.columns[column].gives(&RATING_TAGS);
         let mut ratings =
             (0..self.width()).filter(holds_ratings).filter_map(|column| parse_rating(cell(column).as_ref()));
         let cause = ratings.find_map(|rating| filter.refusal_of_rating(|| rating))?;
@@ -205,56 +265,39 @@ impl Columns {
         let mut row = Row::default();
         let mut names = Vec::new();
         let mut winner = None;
-        for (column, cell) in cells.into_iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
-            match (self.tags.get(column), self.fen) {
-                (None, _) => {
-                    row.problem = Some(Problem::Malformed("this row has more cells than the first one"))
-                }
+        for (index, cell) in cells.into_iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
+            let Some(column) = self.columns.get(index) else {
+                row.problem = Some(Problem::Malformed("this row has more cells than the first one"));
+                continue;
+            };
+            let scale = column.scale.filter(|_| is_number(&cell));
+            match (&column.tag, scale) {
                 _ if cell.len() > limits::LINE_BYTES => {
                     row.problem =
                         Some(Problem::GameLimit { what: "bytes in a cell", most: limits::LINE_BYTES });
                 }
-                _ if Some(column) == self.moves => row.moves = cell,
-                (_, Some((fen, is_start))) if fen == column => {
-                    row.tags.extend(is_start.then(|| ("FEN".to_owned(), cell)));
+                _ if Some(index) == self.moves => row.moves = cell,
+                (Some(tag), _) if tag.is_empty() => {}
+                (tag, Some(scale)) if scale != Scale::Other || tag.as_deref() == Some("Result") => {
+                    row.numbered_result = row.numbered_result.filter(Result::is_ok).or(scale.read(&cell));
                 }
-                (Some(Some(tag)), _) if tag.is_empty() => {}
-                (Some(Some(tag)), _)
+                (Some(tag), None)
                     if is_one_of(tag, &WINNER_HEADINGS) && results::parse_tag(&cell).flatten().is_some() =>
                 {
                     winner = Some(cell);
                 }
-                (Some(Some(tag)), _) => row.tags.push((tag.clone(), cell)),
-                (Some(None), _) if results::parse(&cell).is_some() => {
-                    row.tags.push(("Result".to_owned(), cell))
-                }
-                (Some(None), _) => names.push(cell),
+                (Some(tag), _) => row.tags.push((tag.clone(), cell)),
+                (None, None) if results::parse(&cell).is_some() => row.tags.push(("Result".to_owned(), cell)),
+                (None, _) => names.push(cell),
             }
+        }
+        if !self.has_shown_start {
+            row.tags.retain(|(name, fen)| {
+                name != "FEN" || !Reached::by(&row.moves, [""], &self.replayer).has(fen)
+            });
         }
         row.tags.extend(winner.map(|colour| ("Result".to_owned(), colour)));
         row.tags.extend((!names.is_empty()).then(|| ("Title".to_owned(), names.join(" "))));
         row
     }
-}
-
-/// A cell's moves, if it has some that are legal from the usual start.
-fn line_of(cell: &str, replayer: &Replayer) -> Option<(Board, Vec<Move>)> {
-    let mut draft = Draft::default();
-    let tokens = tokens_of(cell)?;
-    for token in tokens.all() {
-        if let (Kind::Move(written), true) = (token.kind, token.is_move()) {
-            draft.add_move(written, tokens.text(token), Place::File);
-        }
-    }
-    replayer.main_line(&draft, &draft.moves).ok().filter(|(_, moves)| !moves.is_empty())
-}
-
-/// Whether the moves, played from the usual start, reach this position.
-fn lead_to(moves: &str, position: &str, replayer: &Replayer) -> bool {
-    let Some((mut board, moves)) = line_of(moves, replayer) else { return false };
-    for legal in moves {
-        board.play_unchecked(legal);
-    }
-    !board.looks_like_start()
-        && fen::parse(board.game(), position).is_ok_and(|given| given.key() == board.key())
 }

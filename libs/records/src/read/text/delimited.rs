@@ -198,7 +198,7 @@ impl Table {
 
 /// Whether lines with no known header above them are a table's.
 fn looks_like_rows(columns: &Columns, rows: &[Vec<String>], delimiter: Option<u8>) -> bool {
-    let Some(moves) = columns.moves.filter(|_| columns.fen_column() != Some(0)) else { return false };
+    let Some(moves) = columns.moves.filter(|_| columns.fen != Some(0)) else { return false };
     let count = |column: usize, holds: &dyn Fn(Content) -> bool| {
         rows.iter().filter(|row| row.get(column).is_some_and(|cell| holds(content(cell)))).count()
     };

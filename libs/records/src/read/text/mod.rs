@@ -4,12 +4,14 @@
 
 mod assembler;
 mod backlog;
+mod cell_lines;
 mod columns;
 mod content;
 mod delimited;
 mod dhtmlxq;
 mod labels;
 mod layout;
+mod numbered_results;
 mod prose;
 mod scanner;
 mod semicolons;
@@ -227,7 +229,9 @@ impl Parser {
     /// With `may_wrap`, the game may go on in the lines after the row.
     fn game_of_row(&mut self, mut row: Row, place: Place, may_wrap: bool) {
         let moves = std::mem::take(&mut row.moves);
-        let is_only_a_result = moves.is_empty() && row.tags.iter().any(|(name, _)| name == "Result");
+        let has_result =
+            matches!(row.numbered_result, Some(Ok(_))) || row.tags.iter().any(|(name, _)| name == "Result");
+        let is_only_a_result = moves.is_empty() && has_result;
         self.close_movetext();
         self.games.row(row, place);
         self.follows_a_break = false;
