@@ -15,6 +15,8 @@ mod playing;
 mod ppo;
 mod settings;
 mod supervised;
+#[cfg(test)]
+mod test_cluster;
 mod unpublished;
 
 pub use alphazero::AlphaZeroRun;

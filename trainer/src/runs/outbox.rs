@@ -253,3 +253,6 @@ impl<'a> Outbox<'a> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -237,3 +237,6 @@ impl Supplier for League<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests;
