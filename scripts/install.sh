@@ -53,3 +53,8 @@ complete_in() { "$prefix/bin/herd" completions "$1" | install -D -m 644 /dev/std
 complete_in bash bash-completion/completions/herd
 complete_in zsh zsh/site-functions/_herd
 complete_in fish fish/vendor_completions.d/herd.fish
+
+if [ ! -e "$(dirname "$0")/../web/site/herd.wasm" ]; then
+  echo "herd is installed without the browser's module, so 'herd models export --web' will not work." >&2
+  echo "To add it, run 'make wasm', which says what it lacks, and install again." >&2
+fi

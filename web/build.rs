@@ -4,7 +4,7 @@ fn main() {
     println!("cargo::rustc-check-cfg=cfg(has_module)");
     // The folder is watched, since Cargo would rebuild every time for a missing file.
     println!("cargo::rerun-if-changed=site");
-    if std::path::Path::new("site/herd.wasm").exists() {
+    if ["site/herd.wasm", "site/notices.txt"].iter().all(|path| std::path::Path::new(path).exists()) {
         println!("cargo::rustc-cfg=has_module");
     }
 }

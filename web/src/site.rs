@@ -16,26 +16,29 @@ use crate::{
     levels::{levels, model_settings},
 };
 
+/// The WebAssembly module, and the licence notices of the crates in it.
 #[cfg(has_module)]
-const MODULE: Option<&[u8]> = Some(include_bytes!("../site/herd.wasm"));
+const MODULE: Option<(&[u8], &str)> =
+    Some((include_bytes!("../site/herd.wasm"), include_str!("../site/notices.txt")));
 #[cfg(not(has_module))]
-const MODULE: Option<&[u8]> = None;
+const MODULE: Option<(&[u8], &str)> = None;
 
 const MODULE_FILE: &str = "herd.wasm";
-const OWN_FILES: [(&str, &[u8]); 7] = [
+const OWN_FILES: [(&str, &[u8]); 6] = [
     ("site.js", include_bytes!("../site/site.js")),
     ("site.css", include_bytes!("../site/site.css")),
     ("thread.js", include_bytes!("../site/thread.js")),
     ("worker.js", include_bytes!("../site/worker.js")),
     ("module.js", include_bytes!("../site/module.js")),
     ("icon.png", include_bytes!("../site/icon.png")),
-    ("licences.txt", LICENCES.as_bytes()),
 ];
 const LICENCES: &str = concat!(
-    "Herd's code, which is all of this site but the model's weights:\n\n",
+    "Herd's code, which is all of this site but the model's weights and what is named below:\n\n",
     include_str!("../../LICENSE-MIT"),
     "\n\nThe xiangqi characters:\n\n",
     include_str!("../assets/OFL.txt"),
+    "\n\nThe module herd.wasm holds parts of Rust's standard library, copyright The Rust Project Developers, under \
+     the MIT terms above. It is also built from these crates:\n",
 );
 /// It keeps the page from asking any other host for anything.
 const POLICY: &str = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; img-src 'self' data:";
@@ -69,7 +72,7 @@ pub struct Site {
 impl Site {
     /// With no precision given, it is int8, unless that computes the checkpoint's probe too inexactly.
     pub fn new(name: &str, checkpoint: &Checkpoint, precision: Option<Precision>) -> Result<Site, SiteError> {
-        let module = MODULE.ok_or(SiteError::NoModule)?;
+        let (module, notices) = MODULE.ok_or(SiteError::NoModule)?;
         let mut chosen = precision.unwrap_or(Precision::Int8);
         let mut weights = compact(checkpoint, chosen)?;
         if precision.is_none() && !is_exact_in_int8(&weights)? {
@@ -82,6 +85,7 @@ impl Site {
             ("style.css", STYLE.as_bytes().into()),
             (MODULE_FILE, module.into()),
             (WEIGHTS_FILE, weights.into()),
+            ("licences.txt", [LICENCES, notices].concat().into_bytes().into()),
         ];
         files.extend(OWN_FILES.map(|(path, contents)| (path, contents.into())));
         files.extend(GAME_FILES.iter().map(|&(path, text)| (path, text.as_bytes().into())));

@@ -222,6 +222,11 @@ fn the_default_site_is_small_tells_nothing_of_its_owner_and_replaces_no_file() {
         .finish()
         .ok();
     assert!(fs::metadata(desk.path("site.tgz")).unwrap().len() <= 3_000_000);
+    let licences = desk.read("site/licences.txt");
+    assert!(
+        ["Open Font License", "safetensors-", "Apache License"].iter().all(|part| licences.contains(part))
+    );
+    assert!(!licences.contains("/registry/"));
     assert!(!desk.read("site/index.html").contains("models/"));
     let weights = fs::read(desk.path("site/weights.safetensors")).unwrap();
     assert!(!String::from_utf8_lossy(&weights).contains("987654321"));
