@@ -18,7 +18,8 @@ pub const PLAYERS_HELP: &str = "A player is one of:
   random
   greedy
   alphabeta[:depth=N][,tc=S+I]
-  model:MODEL[,temperature=T][,top-k=K][,rank=N][,lookahead=1][,sims=N][,movetime=MS][,tc=S+I][,precision=f32|bf16|int8]
+  model:MODEL[,temperature=T][,top-k=K][,rank=N][,lookahead=1][,sims=N][,material=SHARE]
+             [,movetime=MS][,tc=S+I][,precision=f32|bf16|int8]
   engine:NAME[,nodes=N][,depth=N][,movetime=MS][,tc=S+I][,option.KEY=VALUE]
 MODEL is NAME, NAME@TAG (latest, best, a step or a hash), a checkpoint's path or hf:OWNER/NAME.";
 

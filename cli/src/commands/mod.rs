@@ -111,7 +111,7 @@ impl Common {
 pub enum Command {
     /// Play two players against each other, and rate the first.
     Match(matches::MatchArgs),
-    /// Find the node count at which an engine is level with a player.
+    /// Find the nodes, time, depth or option value at which an engine is level with a player.
     Ladder(series::LadderArgs),
     /// Play several players against each other, and rate them all.
     Tournament(series::TournamentArgs),
