@@ -10,6 +10,8 @@ PEERS = torch==$(shell sed -n 's/^torch_version=//p' scripts/setup.sh) transform
 	onnx==1.24.0 onnxruntime==1.32.0 chess==2.1.1
 # PyPI's PyTorch needs 3 GB of CUDA's libraries, and conda-forge's does not.
 TORCH_PYTHON = "$$(PATH=$$(scripts/conda.sh pytorch-cpu) && command -v python3)"
+# More than the cores, because many tests wait for a timeout or for the one browser.
+TEST_THREADS ?= $(or $(RUST_TEST_THREADS),$(shell expr $$(nproc) + 2))
 # The oldest, one that writes round numbers with an exponent, the newest, and the fork.
 REDIS_SERVERS := redis-server=6.2.6 redis-server=7.2.4 redis-server=8.8.0 valkey-server=9.1.0
 REDIS_TESTS := redis:: recovery:: storage::a_full_redis cluster::a_match_outlives rollouts::
@@ -36,7 +38,7 @@ demo:
 
 test: wasm
 	@scripts/setup.sh test
-	cargo test --release --locked --workspace
+	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --release --locked --workspace
 	scripts/wheel.sh
 	scripts/with-wheel.sh python3 pytest python/tests
 

@@ -228,6 +228,11 @@ impl Desk {
         Process::start(&mut client).finish().ok().stdout
     }
 
+    /// Spares a resumed run the ten seconds in which the claim of one that was killed would lapse.
+    pub fn end_claim(&self, name: &str) {
+        self.redis_says(&format!("del herd:model:{name}:live"));
+    }
+
     /// Returns how many games the job has by then.
     pub fn wait_for_games(&self, id: &str, games: u64) -> u64 {
         eventually("the job has games", || {

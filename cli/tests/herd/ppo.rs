@@ -89,6 +89,7 @@ fn a_run_that_is_killed_and_resumed_learns_to_win_and_leaves_little_behind() {
         .start("ppo m --from ./start --config quick.toml --steps 200 --keep 2 --devices cpu,cpu --threads 2");
     eventually("a past checkpoint is in the pool", || run_of(&farm, "m")?.model?.tags.get("pool-1").copied());
     drop(first);
+    desk.end_claim("m");
 
     let resumed = desk.run("ppo m --resume --keep 2 --threads 1 --json").ok();
     assert!(resumed.stderr.contains("resuming m from step"), "{}", resumed.stderr);

@@ -8,7 +8,7 @@ use rand::{SeedableRng, seq::IndexedRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::{
-    harness::{Desk, eventually},
+    harness::{Desk, Farm, eventually},
     hub_server::{Fault, HubServer},
 };
 
@@ -138,15 +138,16 @@ fn a_file_that_changes_while_it_is_read_is_an_error() {
 fn seven_streamed_sources_give_the_same_bits_after_a_kill_with_a_failing_server_and_a_new_commit() {
     let mut desk = Desk::new();
     let server = HubServer::serve(&mut desk);
+    let farm = Farm::new(desk);
+    let desk = &farm.desk;
     let months = |seed: u64| {
         let file = |month| {
-            (format!("data/month={month}/0.parquet"), games_file(&desk, "made.parquet", 300, seed + month))
+            (format!("data/month={month}/0.parquet"), games_file(desk, "made.parquet", 300, seed + month))
         };
         (1..=7).map(file).collect::<Vec<_>>()
     };
     let commit = server.commit(months(0));
     desk.write("recipe.toml", TINY_CHESSGPT);
-    let _up = desk.up();
     let sources: String = (1..=7).map(|month| format!("{SET}/data/month={month}/*.parquet ")).collect();
     let train = format!(
         "train {sources} --config recipe.toml --devices cpu,cpu --threads 2 --epochs 3 --checkpoints 4"
@@ -165,6 +166,7 @@ fn seven_streamed_sources_give_the_same_bits_after_a_kill_with_a_failing_server_
     let mut killed = desk.start(&format!("{train} --name broken"));
     eventually("it has published", || killed.stderr().contains("published").then_some(()));
     killed.kill();
+    desk.end_claim("broken");
     server.commit(months(100));
     server.state().faults = faults.into();
     let resumed = desk.json(&format!("{train} --name broken --resume"));

@@ -118,20 +118,18 @@ fn a_run_that_fails_says_why_and_frees_its_name_and_one_that_is_stopped_publishe
 /// that it cannot finish before the kill, and a short one afterwards.
 #[test]
 fn a_run_that_is_killed_and_resumed_ends_with_the_same_weights() {
-    let desk = studio();
-    let _up = desk.up();
+    let farm = training_farm();
+    let desk = &farm.desk;
     let train = "train games.pgn --devices cpu,cpu --threads 2";
     let recipe = "--config small.toml --seed 5 --set dropout=0.1 --set warmup_steps=50 --set final_rate=1";
-    let cases = [("own", 2), ("libtorch", 4)].map(|(name, heads)| {
+    for (name, heads) in [("own", 2), ("libtorch", 4)] {
         let recipe = format!("{recipe} --set shape.heads={heads}");
         let endless = "--steps 300000 --checkpoints 10000 --save-every 0.05";
         let mut run = desk.start(&format!("{train} --name {name} {recipe} {endless} --resume"));
         wait_for(&run, "published");
         run.kill();
-        (name, recipe)
-    });
-    for (name, recipe) in cases {
-        let published = steps_of(&desk, name);
+        desk.end_claim(name);
+        let published = steps_of(desk, name);
         // The recipe and the seed come with the state. A budget that is already spent shows how far it got.
         let resume = format!("{train} --name {name} --resume --checkpoints 1");
         let saved = desk.json(&format!("{resume} --steps 1"))["steps"].as_u64().unwrap();
@@ -142,7 +140,7 @@ fn a_run_that_is_killed_and_resumed_ends_with_the_same_weights() {
         for key in ["hash", "steps", "positions", "validation_loss"] {
             assert_eq!(resumed[key], unbroken[key], "{name}: {key}");
         }
-        assert!(steps_of(&desk, name).starts_with(&published));
+        assert!(steps_of(desk, name).starts_with(&published));
     }
 }
 
@@ -193,6 +191,7 @@ fn a_run_can_be_stopped_finished_extended_and_fine_tuned() {
     assert!(moved > 0.0 && moved < 0.02, "{moved}");
 }
 
+/// This is the test that waits for a claim to lapse by itself.
 #[test]
 fn a_trainer_that_has_lost_its_name_stops() {
     let desk = studio();

@@ -47,8 +47,7 @@ fn a_run_that_cannot_reach_its_cluster_keeps_a_state_that_resume_finds() {
 
     farm.restart_orchestrator();
     let desk = &farm.desk;
-    // The claim would take ten seconds to lapse.
-    desk.redis_says("del herd:model:m:live");
+    desk.end_claim("m");
     let [state, foreign] = ["m", "other"].map(|name| desk.home.join(format!("unpublished/{name}.state")));
     fs::copy(&state, &foreign).unwrap();
     desk.run(&format!("{TRAIN} --name other --resume")).fails(0, "of another run").fails(0, "from step 1\n");
