@@ -30,7 +30,11 @@ enum Result {
   CAPTURE_INVALIDATED = 901,
 };
 
-// The variable GPU_SIM_<name>, which sets the machine up or plants a fault.
+// The variable GPU_SIM_<name>.
+//   DEVICES, MEMORY_MB, DRIVER and CAPABILITY describe the machine.
+//   INIT_ERROR, FAIL_CAPTURES, FAIL_AT_KERNEL and HANG_AT_KERNEL stage faults.
+//   REPLACE, WITH and BUG plant bugs.
+//   With IDLE=1 kernels do nothing, which leaves the host's cost.
 std::string text_setting(const std::string& name);
 long setting(const std::string& name, long usual);
 
