@@ -347,6 +347,7 @@ fn parquet_is_read_in_every_compression_but_lzo() {
     };
     for compression in [
         Compression::SNAPPY,
+        Compression::BROTLI(Default::default()),
         Compression::GZIP(Default::default()),
         Compression::ZSTD(Default::default()),
         Compression::LZ4,
