@@ -76,7 +76,7 @@ gpu-check:
 	scripts/gpu-check.sh target/gpu-check.tar.zst
 
 scale: build
-	cargo test --release --locked --workspace --test herd scale -- --ignored --nocapture
+	cargo test --release --locked --workspace --test herd scale -- --ignored --nocapture --test-threads 1
 
 fuzz:
 	scripts/fuzz.sh $(or $(FUZZ_SECONDS),60) $(SAMPLES)

@@ -37,6 +37,8 @@ pub(crate) async fn run(orchestrator: Orchestrator, health: HealthReporter) {
     tokio::join!(
         every(OFTEN, || orchestrator.scheduler.sweep()),
         every(OFTEN, || orchestrator.advance_loops()),
+        every(SELDOM, || orchestrator.scheduler.reopen_all()),
+        every(SELDOM, || orchestrator.scheduler.settle_all()),
         every(SELDOM, || check_redis(&orchestrator.database, &health)),
         every(SELDOM, || orchestrator.storage.collect_released()),
     );

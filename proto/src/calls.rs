@@ -93,6 +93,11 @@ impl Client {
         rpc!(self, change_job, wire::JobChange { id: id.into(), action: action.to_wire() }).await.map(drop)
     }
 
+    /// Has other workers play again what this one has played of the job.
+    pub async fn void_worker(&self, id: &str, worker: &str) -> Result<()> {
+        rpc!(self, void_worker, wire::Voiding { id: id.into(), worker: worker.into() }).await.map(drop)
+    }
+
     /// Lets the job lease `allowed_items` in all. Pairs by a checkpoint before `oldest_step` are dropped.
     pub async fn take_rollouts(&self, id: &str, allowed_items: u64, oldest_step: u64) -> Result<Rollouts> {
         let request = wire::RolloutRequest { id: id.into(), allowed_items, oldest_step };

@@ -20,9 +20,12 @@ pub struct Feed<'a> {
 }
 
 impl<'a> Feed<'a> {
-    /// With `pause_on_leave`, the job is paused if this stream goes.
-    pub fn new(client: &'a Client, id: &str, from_item: u64, pause_on_leave: bool) -> Feed<'a> {
-        Feed { client, request: WatchRequest { id: id.into(), from_item, pause_on_leave }, updates: None }
+    /// `job` is as it was when the items before `from_item` were read. With `pause_on_leave`, the job is paused if
+    /// this stream goes.
+    pub fn new(client: &'a Client, job: &JobStatus, from_item: u64, pause_on_leave: bool) -> Feed<'a> {
+        let voided_workers = Some(job.voided_workers.len() as u32);
+        let request = WatchRequest { id: job.id.clone(), from_item, voided_workers, pause_on_leave };
+        Feed { client, request, updates: None }
     }
 
     /// `None` once the job has stopped and all of its unbroken prefix has come.
@@ -37,6 +40,10 @@ impl<'a> Feed<'a> {
             };
             match updates.next().await {
                 Ok(Some(progress)) => {
+                    if progress.starts_over {
+                        self.request.from_item = 0;
+                        self.request.voided_workers = Some(progress.job.voided_workers.len() as u32);
+                    }
                     self.request.from_item +=
                         progress.outcomes.len() as u64 / progress.job.spec.games_per_item();
                     return Ok(Some(progress));
@@ -52,7 +59,7 @@ impl<'a> Feed<'a> {
 impl Client {
     /// Reads what has been counted since the report's last update.
     pub async fn catch_up(&self, report: &mut Report) -> Result<(), ClientError> {
-        let mut feed = Feed::new(self, &report.job.id, report.items_read, false);
+        let mut feed = Feed::new(self, &report.job, report.items_read, false);
         while let Some(progress) = feed.next().await? {
             let is_caught_up = !progress.more;
             report.update(progress);

@@ -117,7 +117,7 @@ fn every_kind_of_result_survives() {
             thinking: [7, 1500].map(std::time::Duration::from_micros),
             annotations,
         };
-        survives(Item { index: 3, lease: 4, games: vec![game] });
+        survives(Item { index: 3, lease: 4, games: vec![game], worker: "w".into() });
     }
 }
 

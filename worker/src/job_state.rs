@@ -7,7 +7,7 @@ use std::{
 };
 
 use herd_jobs::{Item, Items, JobSpec, Lease, ModelHash, PlayedGame};
-use herd_proto::{CHUNK_BYTES, Message};
+use herd_proto::Message;
 
 use crate::{
     plan::Plan,
@@ -16,10 +16,18 @@ use crate::{
 
 /// Each commit is an object in the store and two syncs, so they are not made game by game.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(400);
+/// An item takes about this much memory however short its games are.
+const LEAST_ITEM_BYTES: usize = 1000;
 /// A lease is about this much work.
 const LEASE_SECONDS: f64 = 0.5;
-/// With this much uncommitted, the orchestrator is the bottleneck, and no more is asked for.
-const MOST_UNCOMMITTED_BYTES: usize = 4 * CHUNK_BYTES;
+/// With this many commits' worth waiting, the orchestrator is the bottleneck, and no more is asked for.
+const MOST_WAITING_COMMITS: usize = 2;
+
+/// Redis's work goes by commits, so a GPU's dozen threads get room for all that they play in an interval. A small
+/// machine saves the memory.
+fn most_commit_bytes(queues: &WorkQueues) -> usize {
+    queues.threads.clamp(2, 12) * (512 << 10)
+}
 
 /// Events a second, over about the last two seconds.
 pub(crate) struct Rate {
@@ -145,15 +153,16 @@ impl JobState {
             Some(other) if assignment.number.is_multiple_of(2) => vec![played, other],
             Some(other) => vec![other, played],
         };
-        let item = Item { index, lease, games };
-        let bytes = item.encode().len();
+        let item = Item { index, lease, games, worker: String::new() };
+        let bytes = item.encode().len().max(LEAST_ITEM_BYTES);
         self.finished_bytes += bytes;
         self.finished.push((item, bytes));
     }
 
     /// How many items to ask for now.
     pub fn wanted_items(&self, queues: &WorkQueues) -> u64 {
-        let Some(plan) = self.plan.as_ref().filter(|_| self.finished_bytes < MOST_UNCOMMITTED_BYTES) else {
+        let has_room = self.finished_bytes < MOST_WAITING_COMMITS * most_commit_bytes(queues);
+        let Some(plan) = self.plan.as_ref().filter(|_| has_room) else {
             return 0;
         };
         let games = queues.games_at_once(plan).max((self.rate.per_second() * LEASE_SECONDS) as usize);
@@ -163,18 +172,19 @@ impl JobState {
     }
 
     /// The next commit, if one is due.
-    pub fn take_commit(&mut self, hurry: bool) -> Option<Items> {
+    pub fn take_commit(&mut self, queues: &WorkQueues, hurry: bool) -> Option<Items> {
+        let most_bytes = most_commit_bytes(queues);
         let all_played = self.leases.values().map(|held| held.uncommitted_items).sum::<u64>()
             <= self.finished.len() as u64;
         let due = hurry
             || all_played
-            || self.finished_bytes >= CHUNK_BYTES
+            || self.finished_bytes >= most_bytes
             || self.last_commit.elapsed() >= COMMIT_INTERVAL;
         if self.committing || self.finished.is_empty() || !due {
             return None;
         }
         let (mut count, mut bytes) = (0, 0);
-        while count < self.finished.len() && bytes < CHUNK_BYTES {
+        while count < self.finished.len() && bytes < most_bytes {
             bytes += self.finished[count].1;
             count += 1;
         }

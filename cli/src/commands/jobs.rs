@@ -30,6 +30,12 @@ enum JobCommand {
     Cancel { id: String },
     /// Go on with a paused, cancelled or failed job. Without `herd up` or --cluster, also wait for it.
     Resume { id: String },
+    /// Discard what one worker has played of a job, and resume the job so that others play it again.
+    Void {
+        id: String,
+        /// As `herd report ID` lists it.
+        worker: String,
+    },
     /// Delete jobs that are not running, with their games.
     Delete {
         #[command(flatten)]
@@ -46,17 +52,23 @@ pub async fn jobs(args: JobsArgs, common: &Common) -> Result<ExitCode> {
         bail!(Usage("filters go after `herd jobs delete`, or after `herd jobs` alone".into()));
     }
     let cluster = &common.connect()?;
-    let (id, action) = match args.action {
+    let (id, goes_on) = match args.action {
         None => return list(cluster, &filter, common).await,
         Some(JobCommand::Wait { id }) => return wait(cluster, &id, Role::Onlooker, common).await,
-        Some(JobCommand::Cancel { id }) => (id, JobAction::Cancel),
-        Some(JobCommand::Resume { id }) => (id, JobAction::Resume),
+        Some(JobCommand::Cancel { id }) => {
+            cluster.change_jobs(&id, JobAction::Cancel).await.map(|()| (id, false))?
+        }
+        Some(JobCommand::Resume { id }) => {
+            cluster.change_jobs(&id, JobAction::Resume).await.map(|()| (id, true))?
+        }
+        Some(JobCommand::Void { id, worker }) => {
+            cluster.void_worker(&id, &worker).await.map(|()| (id, true))?
+        }
         Some(JobCommand::Delete { filter, yes }) => {
             return housekeeping::delete_jobs(cluster, filter.into(), yes, common).await;
         }
     };
-    cluster.change_jobs(&id, action).await?;
-    if action == JobAction::Resume && cluster.is_transient() {
+    if goes_on && cluster.is_transient() {
         return wait(cluster, &id, Role::Owner, common).await;
     }
     let mut states = cluster.find_jobs(&id).await?.into_iter().map(|job| job.state);

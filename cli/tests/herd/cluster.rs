@@ -107,6 +107,6 @@ fn a_redis_that_evicts_or_holds_a_newer_format_is_refused() {
     desk.run(&orchestrator_words(&desk, "127.0.0.1:0")).fails(1, "noeviction");
     drop(redis);
     let _redis = start_redis(&desk, "");
-    desk.redis_says("set herd:format 3");
-    desk.run(&orchestrator_words(&desk, "127.0.0.1:0")).fails(1, "format version 3");
+    desk.redis_says("set herd:format 4");
+    desk.run(&orchestrator_words(&desk, "127.0.0.1:0")).fails(1, "format version 4");
 }

@@ -93,7 +93,8 @@ pub fn commit_by_hand(farm: &Farm, game: PlayedGame) -> Runtime {
             if let Some(lease) =
                 puppet.send(Poll { worker: Some(worker.clone()), ..Poll::default() }).await.lease
             {
-                let items = vec![Item { index: 0, lease: lease.id, games: vec![game.clone()] }];
+                let items =
+                    vec![Item { index: 0, lease: lease.id, games: vec![game.clone()], ..Item::default() }];
                 rpc!(client, commit, Items { job: "job".into(), items, ..Items::default() }).await.unwrap();
             }
             tokio::time::sleep(Duration::from_millis(500)).await;
@@ -117,8 +118,10 @@ pub fn win_by_hand(farm: &Farm, pairs: &[u64]) {
         };
         let opening = Move::parse(Game::Xiangqi, "h2e2").unwrap();
         let games = vec![forfeit(&[opening], Side::Second), forfeit(&[], Side::First)];
-        let items =
-            pairs.iter().map(|&index| Item { index, lease: lease.id, games: games.clone() }).collect();
+        let items = pairs
+            .iter()
+            .map(|&index| Item { index, lease: lease.id, games: games.clone(), ..Item::default() })
+            .collect();
         rpc!(client, commit, Items { job: "job".into(), items, ..Items::default() }).await.unwrap();
     });
 }

@@ -55,3 +55,4 @@ mod training;
 #[cfg(feature = "training")]
 mod training_outages;
 mod upgrade;
+mod voiding;

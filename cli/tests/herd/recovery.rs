@@ -68,11 +68,15 @@ impl SmallHome {
         SmallHome { holder, desk }
     }
 
-    fn start(&self, words: &str) -> Process {
+    fn inside(&self, program: &str) -> Command {
         let mut command = Command::new("nsenter");
         command.args(["--user", "--mount", "--wd", "--preserve-credentials"]);
-        command.arg(format!("--target={}", self.holder.id())).arg(env!("CARGO_BIN_EXE_herd"));
-        self.desk.start_as(command, words)
+        command.arg(format!("--target={}", self.holder.id())).arg(program);
+        command
+    }
+
+    fn start(&self, words: &str) -> Process {
+        self.desk.start_as(self.inside(env!("CARGO_BIN_EXE_herd")), words)
     }
 
     fn run(&self, words: &str) -> Finished {
@@ -83,8 +87,8 @@ impl SmallHome {
         format!("/proc/{}/cwd/home/{name}", self.holder.id())
     }
 
-    fn fill(&self) {
-        let mut filler = File::options().create(true).append(true).open(self.path("filler")).unwrap();
+    fn fill(&self, filler: &str) {
+        let mut filler = File::options().create(true).append(true).open(self.path(filler)).unwrap();
         assert_eq!(filler.write_all(&vec![1; SmallHome::BYTES]).unwrap_err().kind(), ErrorKind::StorageFull);
     }
 }
@@ -96,11 +100,11 @@ fn a_full_home_says_so_and_lets_jobs_be_deleted() {
     for id in ["first", "second"] {
         home.run(&format!("match random random --games 20 --id {id}")).ok();
     }
-    home.fill();
+    home.fill("filler");
     assert!(home.run("doctor").fails(1, "").stdout.contains("is full"));
     for words in ["jobs delete first", "gc"] {
         home.run(words).ok();
-        home.fill();
+        home.fill("filler");
     }
 
     let waiting = home.start("match random random --games 4000 --max-plies 100 --json");
@@ -110,8 +114,36 @@ fn a_full_home_says_so_and_lets_jobs_be_deleted() {
     assert_eq!(waiting.finish().ok().json()["games"], 4000);
 
     fs::remove_file(home.path("run/reserve")).unwrap();
-    home.fill();
+    home.fill("filler");
     home.run("jobs").fails(1, "is full, and Herd's reserve is used up");
+}
+
+#[test]
+#[ignore = "needs user namespaces: `make services-test` runs it"]
+fn a_full_home_that_cannot_be_migrated_yet_loses_nothing() {
+    let home = SmallHome::new();
+    let old = Desk::new();
+    old.unpack("home-2");
+    // With a disk of its own, the store gets none of the room that the cluster frees to start in.
+    fs::create_dir(home.path("store")).unwrap();
+    let mount = format!("-t tmpfs -o size={} tmpfs home/store", SmallHome::BYTES);
+    home.desk.start_as(home.inside("mount"), &mount).finish().ok();
+    Process::start(Command::new("cp").arg("-R").arg(old.home.join(".")).arg(home.path(""))).finish().ok();
+    home.fill("store/filler");
+    let jobs: serde_json::Value = serde_json::from_str(&old.read("expected/jobs.json")).unwrap();
+    let jobs = jobs["jobs"].as_array().unwrap();
+    assert_eq!(home.run("jobs --json").ok().json()["jobs"].as_array().unwrap().len(), jobs.len());
+    let log = fs::read_to_string(home.path("run/cluster.log")).unwrap();
+    assert!(log.contains("disk is full"), "{log}");
+    home.run("gc --grace 0").ok();
+
+    fs::remove_file(home.path("store/filler")).unwrap();
+    for id in jobs.iter().map(|job| job["job"].as_str().unwrap()) {
+        assert_eq!(
+            home.run(&format!("report {id} --csv")).ok().stdout,
+            old.read(&format!("expected/{id}.csv"))
+        );
+    }
 }
 
 /// Runs a match, and then adds these bytes to Redis's log.
@@ -146,12 +178,14 @@ fn a_damaged_log_is_named_and_doctor_repairs_it_only_when_asked() {
 }
 
 #[test]
-fn a_redis_that_takes_a_while_to_load_is_not_said_to_keep_no_log() {
+fn a_long_log_raises_no_warning_while_it_loads_and_is_short_afterwards() {
     let desk = Desk::new();
     play_and_append(&desk, "any", &b"*3\r\n$3\r\nSET\r\n$1\r\na\r\n$1\r\nb\r\n".repeat(200_000));
     desk.run("jobs").ok();
     let log = fs::read_to_string(desk.home.join("run/cluster.log")).unwrap();
     assert!(!log.contains("WARN"), "{log}");
+    assert!(herd_client::housekeeping::size_on_disk(&desk.home.join("redis")) < 100_000);
+    assert_eq!(desk.json("report any")["games"], 2);
 }
 
 #[test]

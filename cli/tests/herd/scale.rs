@@ -1,16 +1,20 @@
 //! One orchestrator and a crowd of simulated workers, each with a connection of its own. They speak the real
 //! protocol at a real worker's pace, and report real games that were played beforehand. `make scale` runs
-//! the large crowd.
+//! the large crowd, and measures what a GPU's commits, many jobs and a huge match cost.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use futures::TryStreamExt;
+use herd_jobs::{Job, JobSpec, JobState};
 use herd_proto::{
-    Client, rpc,
+    Client, ClientError, Feed, rpc,
     wire::{GamesRequest, Item, Items, JobId, PlayedGame, Poll, Worker},
 };
 use tokio::task::JoinSet;
@@ -68,6 +72,7 @@ impl Crowd {
                 index,
                 lease,
                 games: self.pairs[index as usize % self.pairs.len()].clone(),
+                ..Item::default()
             };
             let items: Vec<Item> = held.drain(..held.len().min(owed as usize)).map(played).collect();
             owed = owed.fract();
@@ -98,21 +103,26 @@ fn read(farm: &Farm, games: u64) -> Reading {
     }
 }
 
-/// Reads the cluster at each tenth of the games.
-async fn stampede(workers: usize, games: u64, games_a_second: f64) -> Vec<Reading> {
-    rlimit::increase_nofile_limit(u64::MAX).unwrap();
-    let farm = Farm::new(Desk::new());
-    let client = Client::new(&farm.address, TOKEN).unwrap();
+/// Has a real worker play 2,000 games, and returns them in pairs.
+async fn real_pairs(farm: &Farm, client: &Client, command: &str) -> Vec<Vec<PlayedGame>> {
     let real = farm.worker("");
-    farm.desk.run(&format!("{MATCH} --games 2000 --id real")).ok();
+    farm.desk.run(&format!("{command} --games 2000 --id real")).ok();
     real.signal("TERM");
     real.finish().ok();
     let played =
         rpc!(client, read_games, GamesRequest { id: "real".into(), from_item: 0, to_item: u64::MAX });
     let played: Vec<Items> = played.await.unwrap().try_collect().await.unwrap();
+    played.into_iter().flat_map(|some| some.items).map(|item| item.games).collect()
+}
+
+/// Reads the cluster at each tenth of the games.
+async fn stampede(workers: usize, games: u64, games_a_second: f64) -> Vec<Reading> {
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    let farm = Farm::new(Desk::new());
+    let client = Client::new(&farm.address, TOKEN).unwrap();
     let crowd = Arc::new(Crowd {
         address: farm.address.clone(),
-        pairs: played.into_iter().flat_map(|some| some.items).map(|item| item.games).collect(),
+        pairs: real_pairs(&farm, &client, MATCH).await,
         pairs_a_beat: games_a_second / 2.0 / workers as f64 * HEARTBEAT.as_secs_f64(),
         latencies: Mutex::default(),
     });
@@ -178,5 +188,142 @@ async fn ten_thousand_workers_play_a_million_games() {
     );
     // Each connection's buffers fill over the first two minutes, however many games there are.
     assert!(last.orchestrator_megabytes < 1500);
-    assert!(bytes <= 32.0 && readings.iter().all(|reading| reading.workers == 10_000.0));
+    assert!(bytes <= 4.0 && readings.iter().all(|reading| reading.workers == 10_000.0));
+}
+
+fn redis_cpu_seconds(farm: &Farm) -> f64 {
+    let info = farm.desk.redis_says("info cpu");
+    let seconds =
+        |name: &str| info.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<f64>().ok());
+    seconds("used_cpu_sys:").unwrap() + seconds("used_cpu_user:").unwrap()
+}
+
+/// This counts polls, syncing, settling and a command that follows the match too.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "measures time: `make scale` runs it"]
+async fn with_commits_of_a_gpu_s_size_a_game_costs_redis_a_tenth_of_a_microsecond() {
+    const SHORT_MATCH: &str = "match random random --max-plies 40 --seed 1";
+    const GAMES: u64 = 2_000_000;
+    /// A worker that plays 31,000 games a second commits this many at a time.
+    const COMMIT_PAIRS: usize = 6200;
+    const PAIRS_IN_FLIGHT: usize = 4096;
+    const IDLE: Duration = Duration::from_secs(8);
+    let farm = Farm::new(Desk::new());
+    let client = Client::new(&farm.address, TOKEN).unwrap();
+    let pairs = real_pairs(&farm, &client, SHORT_MATCH).await;
+    let mut puppet = Puppet::join(&client, "simulated-gpu").await;
+    let following = farm.desk.start(&format!("{SHORT_MATCH} --games {GAMES} --id job --json"));
+    farm.desk.wait_for_job("job");
+
+    // Probes and timers cost the same however many games there are.
+    let before_idling = redis_cpu_seconds(&farm);
+    tokio::time::sleep(IDLE).await;
+    let before = redis_cpu_seconds(&farm);
+    let idle_share = (before - before_idling) / IDLE.as_secs_f64();
+    let started = Instant::now();
+    // Each has the time at which it ends, its lease and its index.
+    let mut held: Vec<(u64, u64, u64)> = Vec::new();
+    loop {
+        // As a worker does, it polls when it runs low, and once more after each lease.
+        let polls = if held.len() < COMMIT_PAIRS + PAIRS_IN_FLIGHT { 2 } else { 0 };
+        for _ in 0..polls {
+            let leases = Vec::from_iter(BTreeSet::from_iter(held.iter().map(|&(_, lease, _)| lease)));
+            let wanted = if held.len() < COMMIT_PAIRS + PAIRS_IN_FLIGHT { COMMIT_PAIRS * 5 / 4 } else { 0 };
+            let appetites = [("job".into(), wanted as u64)].into();
+            let Some(lease) = puppet.send(Poll { leases, appetites, ..Poll::default() }).await.lease else {
+                break;
+            };
+            let end = |index: u64| index + rand::random_range(0..2 * PAIRS_IN_FLIGHT as u64);
+            held.extend((lease.first_item..lease.end_item).map(|index| (end(index), lease.id, index)));
+        }
+        if held.is_empty() {
+            break;
+        }
+        held.sort();
+        let played = |(_, lease, index): (u64, u64, u64)| Item {
+            index,
+            lease,
+            games: pairs[index as usize % pairs.len()].clone(),
+            ..Item::default()
+        };
+        let items = held.drain(..held.len().min(COMMIT_PAIRS)).map(played).collect();
+        rpc!(client, commit, Items { job: "job".into(), items, ..Items::default() }).await.unwrap();
+    }
+    assert_eq!(following.finish().ok().json()["games"], GAMES);
+    let seconds = redis_cpu_seconds(&farm) - before;
+    let microseconds = (seconds - idle_share * started.elapsed().as_secs_f64()) * 1e6 / GAMES as f64;
+    println!("idle, Redis takes {:.2}% of a core", 100.0 * idle_share);
+    println!("with that, a game costs it {:.3} µs", seconds * 1e6 / GAMES as f64);
+    println!("beyond that, {microseconds:.3} µs, in commits of {} games", 2 * COMMIT_PAIRS);
+    assert!(microseconds <= 0.1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "measures time: `make scale` runs it"]
+async fn after_ten_thousand_jobs_an_embedded_command_takes_a_tenth_of_a_second() {
+    const AT_ONCE: usize = 20;
+    let mut desk = Desk::new();
+    desk.variables.push(("HERD_TOKEN", TOKEN.into()));
+    let median_seconds = || {
+        let time = |_| {
+            let started = Instant::now();
+            let mut command = Command::new(env!("CARGO_BIN_EXE_herd"));
+            command.arg("models").env("HERD_HOME", &desk.home).envs(desk.variables.clone());
+            assert!(command.current_dir(desk.path("")).output().unwrap().status.success());
+            started.elapsed().as_secs_f64()
+        };
+        let mut times: [f64; 9] = std::array::from_fn(time);
+        times.sort_by(f64::total_cmp);
+        times[4]
+    };
+    let new = median_seconds();
+
+    let mut up = desk.start("up --json");
+    let client = &Client::new(up.first_json()["cluster"].as_str().unwrap(), TOKEN).unwrap();
+    let random = herd_jobs::Player::from(herd_arena::PlayerSpec::Random);
+    let spec = &JobSpec::new(Job::plain_match([random.clone(), random]), None, Default::default(), 2);
+    let play = |number: usize| async move {
+        // A command's request is about this long.
+        let job = client.submit(&format!("job-{number}"), spec, &"r".repeat(200)).await?;
+        let mut feed = Feed::new(client, &job, 0, false);
+        while feed.next().await?.is_some_and(|progress| progress.job.state != JobState::Done) {}
+        Ok::<_, ClientError>(())
+    };
+    futures::stream::iter((0..10_000).map(Ok)).try_for_each_concurrent(AT_ONCE, play).await.unwrap();
+    up.signal("TERM");
+    up.finish();
+    let used = median_seconds();
+    let redis_bytes = desk.json("du")["redis_bytes"].as_f64().unwrap();
+    println!("`herd models` takes {new:.3} s in a new home, and {used:.3} s after 10,000 jobs");
+    println!("Redis then has {:.1} MB", redis_bytes / 1e6);
+    assert!(used <= 0.1);
+}
+
+#[test]
+#[ignore = "takes minutes: `make scale` runs it"]
+fn a_match_of_forty_million_games_stays_under_100_megabytes() {
+    let games = std::env::var("GAMES").map_or(40_000_000, |games| games.parse::<u64>().unwrap());
+    let desk = Desk::new();
+    let playing = desk.start(&format!("match random random --games {games} --max-plies 8 --json"));
+    let command = PathBuf::from(format!("/proc/{}", playing.id()));
+    let peak_bytes = |process: &Path| {
+        let status = fs::read_to_string(process.join("status")).ok()?;
+        let kilobytes: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+        Some((status.split_whitespace().nth(1)?.to_owned(), kilobytes << 10))
+    };
+    let mut peaks = BTreeMap::new();
+    // A process that has ended has no memory.
+    while let Some(peak) = peak_bytes(&command) {
+        peaks.insert(command.clone(), peak);
+        peaks.extend(
+            desk.processes().into_iter().filter_map(|other| Some((other.clone(), peak_bytes(&other)?))),
+        );
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    assert_eq!(playing.finish().ok().json()["games"], games);
+    for (process, (name, bytes)) in &peaks {
+        let part = if *process == command { "the command" } else { "its cluster" };
+        println!("{name} ({part}): {:.0} MB at most", *bytes as f64 / 1e6);
+    }
+    assert!(peaks.values().all(|&(_, bytes)| bytes < 100_000_000));
 }

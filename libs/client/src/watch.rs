@@ -43,6 +43,19 @@ impl Cluster {
         Ok(())
     }
 
+    /// Has other workers play again what this one has played of the job, or else of the ladder or tournament.
+    pub async fn void_worker(&self, id: &str, worker: &str) -> Result<()> {
+        let mut results = Vec::new();
+        for job in self.find_jobs(id).await? {
+            match self.client.void_worker(&job.id, worker).await {
+                Err(cause) if !cause.is_not_found() => return Err(cause.into()),
+                result => results.push(result),
+            }
+        }
+        // It need not have played in every match.
+        Ok(results.into_iter().reduce(Result::or).unwrap_or(Ok(()))?)
+    }
+
     /// Returns when every job has stopped, or with the results so far if the caller stops it.
     pub async fn follow(&self, jobs: Vec<JobStatus>, role: Role) -> Result<Vec<Report>> {
         let reports: Vec<RefCell<Report>> = jobs.into_iter().map(|job| Report::new(job).into()).collect();
@@ -97,8 +110,7 @@ impl Cluster {
 
 async fn read(client: &Client, report: &RefCell<Report>, pause_on_leave: bool) -> Result<(), ClientError> {
     loop {
-        let (id, from_item) = (report.borrow().job.id.clone(), report.borrow().items_read);
-        let mut feed = Feed::new(client, &id, from_item, pause_on_leave);
+        let mut feed = Feed::new(client, &report.borrow().job, report.borrow().items_read, pause_on_leave);
         while let Some(progress) = feed.next().await? {
             report.borrow_mut().update(progress);
         }
@@ -106,6 +118,7 @@ async fn read(client: &Client, report: &RefCell<Report>, pause_on_leave: bool) -
             return Ok(());
         }
         // Another command that had joined the job has gone, and this one still wants it.
+        let id = report.borrow().job.id.clone();
         client.change_job(&id, JobAction::Resume).await?;
     }
 }

@@ -112,6 +112,8 @@ pub struct Item {
     pub index: u64,
     pub lease: u64,
     pub games: Vec<PlayedGame>,
+    /// The orchestrator sets it, from the lease. It is empty where that was not recorded.
+    pub worker: String,
 }
 
 /// Finished items of one job, as they are committed and stored.

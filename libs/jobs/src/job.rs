@@ -9,7 +9,7 @@ use herd_stats::{SequentialTest, Sprt};
 use crate::{BlobHash, ModelInfo, ModelRef, VERSION};
 
 pub const DEFAULT_MAX_PLIES: u32 = 400;
-/// In one job. Their outcomes have to fit in one Redis string.
+/// In one job.
 pub const MAX_GAMES: u64 = 40_000_000;
 pub const MAX_PLIES: u32 = 10_000;
 

@@ -31,9 +31,11 @@ pub use models::{BlobHash, HashError, Model, ModelHash, ModelInfo, ModelRef, kno
 pub use outcome::GameOutcome;
 pub use provenance::{Difference, Provenance};
 pub use question::{Answer, Candidate, Opinion, Question};
-pub use report::{LENGTH_BINS, LengthTest, Report, Results, Tally, merged, or_dash, percent, table};
+pub use report::{
+    LENGTH_BINS, LengthTest, Report, Results, Tally, WorkerResults, merged, or_dash, percent, table,
+};
 pub use runs::{Grant, Loop, Round, RoundVerdict, Run, Sample, Standing, TrainingState};
-pub use status::{JobAction, JobState, JobStatus, Progress, Wait};
+pub use status::{JobAction, JobState, JobStatus, Progress, Wait, WorkerItems};
 pub use storage::{Collected, DiskUsage, ModelDeletion, ModelUsage};
 pub use stored_game::StoredGame;
 pub use workers::{EngineOffer, Lease, Orders, Poll, Refusal, Worker};

@@ -2,8 +2,8 @@ use herd_rules::{Side, Verdict};
 
 use crate::{PlayedGame, pack_moves};
 
-/// All that Redis keeps of a game: its verdict, a spare byte, its length and a digest, low bytes first.
-/// Bytes that are still zero mean that it has not been counted.
+/// All that a report needs of a game. It is stored as its verdict, a spare byte, its length and a digest, low
+/// bytes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GameOutcome {
     pub verdict: Verdict,
@@ -40,7 +40,7 @@ impl GameOutcome {
         Some(GameOutcome { verdict: Verdict::from_byte(verdict)?, plies, digest })
     }
 
-    /// The games in these bytes, up to the first that has not been counted.
+    /// The games in these bytes, up to the first that has no verdict.
     pub fn read_all(bytes: &[u8]) -> impl Iterator<Item = GameOutcome> {
         bytes.as_chunks().0.iter().map_while(GameOutcome::from_bytes)
     }

@@ -28,6 +28,8 @@ pub struct JobStatus {
     pub attempt: u64,
     /// What its models have computed in, on any worker.
     pub precisions: Vec<String>,
+    /// Their items do not count, and they get no more.
+    pub voided_workers: Vec<String>,
 }
 
 impl JobStatus {
@@ -48,6 +50,7 @@ impl JobStatus {
             engines: BTreeMap::new(),
             attempt: 0,
             precisions: Vec::new(),
+            voided_workers: Vec::new(),
         }
     }
 
@@ -125,6 +128,18 @@ pub struct Progress {
     pub job: JobStatus,
     /// The games of the next items of the unbroken prefix.
     pub outcomes: Vec<GameOutcome>,
+    /// Who played those items, in order.
+    pub workers: Vec<WorkerItems>,
     /// Whether the prefix may go on beyond what fitted in this message.
     pub more: bool,
+    /// A worker has been voided, so what came before no longer holds, and these are the job's first items.
+    pub starts_over: bool,
+}
+
+/// Items in a row that one worker has played.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WorkerItems {
+    /// It is empty where that was not recorded.
+    pub worker: String,
+    pub items: u64,
 }

@@ -24,7 +24,9 @@ fn report(job: Job, results: &str) -> Report {
     report.update(Progress {
         job,
         outcomes: results.chars().enumerate().map(outcome).collect(),
+        workers: Vec::new(),
         more: false,
+        starts_over: false,
     });
     report
 }
@@ -93,4 +95,36 @@ fn only_a_tag_that_can_move_is_followed() {
     for (model, follow) in [("m@best", false), ("m@7", true), (&format!("m@{hash:.8}"), true)] {
         assert_eq!(pinned(model, follow), ("model:m@7".into(), None));
     }
+}
+
+#[test]
+fn distinct_games_are_estimated_well_once_there_are_too_many_to_remember() {
+    const GAMES: u64 = 2_500_000;
+    let job = JobStatus::new(
+        "job",
+        JobSpec::new(Job::plain_match(players(["random"; 2])), None, Rules::Wxf, GAMES),
+    );
+    let count = |game_of: fn(u64) -> u64| {
+        let outcome = |number: u64| GameOutcome {
+            verdict: Verdict::draw(Ending::MaxPlies),
+            plies: 1,
+            digest: xxhash_rust::xxh3::xxh3_64(&game_of(number).to_le_bytes()),
+        };
+        let outcomes = (0..GAMES).map(outcome).collect();
+        let mut report = Report::new(job.clone());
+        report.update(Progress {
+            job: job.clone(),
+            outcomes,
+            workers: Vec::new(),
+            more: false,
+            starts_over: false,
+        });
+        assert!(report.summary().contains("about"));
+        report.distinct.count()
+    };
+    assert_eq!(count(|number| number), GAMES);
+    assert!(count(|number| number / 2).abs_diff(GAMES / 2) < GAMES / 200);
+    assert!(
+        count(|number| if number.is_multiple_of(2) { 0 } else { number }).abs_diff(GAMES / 2) < GAMES / 200
+    );
 }

@@ -1,4 +1,5 @@
-//! The object store. It has `blobs/HASH`, `games/JOB/HASH` for the chunks of a job's games, and `owner`.
+//! The object store. It has `blobs/HASH`, `owner`, and `games/JOB/HASH` for a job's chunks: those with its games,
+//! and the segments of its log.
 
 use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 

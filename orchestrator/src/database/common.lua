@@ -1,18 +1,20 @@
 -- One script makes every change to Redis, so that each is atomic. These are its keys.
 --
 -- herd:format, herd:id       the format's version, and the id that the store's `owner` object repeats
--- herd:counter               numbers leases and attempts
+-- herd:counter               numbers leases, attempts and records
 -- herd:revision              changes whenever something may have begun to need a checkpoint
 -- herd:jobs                  sorted set: every job, by when it was made
 -- herd:running               sorted set: running jobs
--- herd:job:ID                hash: its spec, state and totals
--- herd:job:ID:outcomes       string: each item's outcomes at its own offset, zero until counted
--- herd:job:ID:chunks         sorted set: "HASH [LAST ITEM]" of the objects with its games, by first item
+-- herd:unsettled             sorted set: stopped jobs with records in Redis, and jobs of data 1 or 2
+-- herd:job:ID                hash: its spec, state, totals and log's head. A settled job has no other key.
+-- herd:job:ID:log            sorted set: the records of commits that have not been settled, by number
+-- herd:job:ID:blocks         sorted set: which items of each unfinished block are counted, by first item
+-- herd:job:ID:gaps           sorted set: "FIRST END" ranges before the cursor that this attempt has not leased
 -- herd:job:ID:free           sorted set: "FIRST END DEATH..." ranges that came back, by first item
 -- herd:job:ID:suspects       sorted set: such ranges that are leased one item at a time
 -- herd:job:ID:draining       string: a worker that gets no lease until it is free to play one
 -- herd:job:ID:victims:ITEM   list: the deaths of workers that had that item alone
--- herd:job:ID:taken          string: a bit for each item of a rollout that its trainer has had
+-- herd:job:ID:buffer         sorted set: the chunks of a rollout that its trainer has yet to take
 -- herd:job:ID:leases         sorted set: its leases, by when each last made progress
 -- herd:leases                hash: lease -> "JOB WORKER FIRST END DEATH..."
 -- herd:workers               sorted set: workers, by when they expire

@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Error;
 
 /// This is the version of both the keys in Redis and the objects in the store.
-const FORMAT_VERSION: u32 = 2;
+const FORMAT_VERSION: u32 = 3;
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
     Script::new(concat!(
@@ -30,6 +30,7 @@ static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
         include_str!("../scheduler/leases.lua"),
         include_str!("../scheduler/grants.lua"),
         include_str!("../scheduler/jobs.lua"),
+        include_str!("../scheduler/log/log.lua"),
         include_str!("../loops/loops.lua"),
         include_str!("../storage/storage.lua"),
         "return operations[ARGV[1]](unpack(ARGV, 3))",
@@ -68,8 +69,7 @@ impl Database {
         }
         match self.get_or_set("herd:format", FORMAT_VERSION).await? {
             FORMAT_VERSION => Ok(()),
-            // All of it is read as it stands. The new number keeps out a Herd that would misread what is added.
-            1 => Ok(self.redis().set("herd:format", FORMAT_VERSION).await?),
+            1 | 2 => self.run("upgrade", FORMAT_VERSION).await,
             found => Err(Error::Conflict(format!(
                 "Redis holds data of format version {found}, and this Herd reads up to {FORMAT_VERSION}: upgrade Herd"
             ))),

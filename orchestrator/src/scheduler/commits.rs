@@ -4,19 +4,28 @@
 //! script. The cost of syncing then stays the same however many workers there are.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    ops::Range,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
-use herd_jobs::{GameOutcome, Items, JobState, JobStatus};
-use herd_proto::Message;
+use herd_jobs::{GameOutcome, Items, JobKind, JobState, JobStatus};
+use herd_proto::{Convert, Message, wire};
 use herd_stats::SequentialTest;
 use tokio::sync::oneshot;
 
-use super::{Scheduler, jobs::StoredJob, verify};
+use super::{
+    Scheduler,
+    blocks::{Blocks, StandingLease},
+    jobs::StoredJob,
+    log::{Counted, LogReader, Part, Record, SEGMENT_BYTES, TOTALS, Totals, add_totals, named_totals},
+    results::prefix_from,
+    verify::{Verified, verify},
+};
 use crate::{
     Error,
+    database::words,
     error::{check_name, locked},
 };
 
@@ -30,11 +39,9 @@ const GROUP_WAIT: Duration = Duration::from_millis(40);
 const FAILURE_SHOWN: Duration = Duration::from_secs(5);
 
 /// A commit that the referee has confirmed.
-struct Verified {
-    /// As `commit` in `jobs.lua` reads them.
-    entries: Vec<u8>,
-    /// Encoded messages that follow one another read as one, with all their items.
-    encoded: Vec<u8>,
+struct Commit {
+    items: Vec<Verified>,
+    bytes: usize,
     precisions: Vec<String>,
     written: oneshot::Sender<Result<(), Error>>,
 }
@@ -43,9 +50,9 @@ struct Verified {
 #[derive(Default)]
 pub(super) struct Commits {
     /// A job has a queue for as long as a task is writing its commits.
-    queues: Mutex<HashMap<u64, VecDeque<Verified>>>,
-    /// Each test so far. It follows from the outcomes in Redis, and only saves reading them all again.
-    tests: Mutex<HashMap<u64, SequentialTest>>,
+    queues: Mutex<HashMap<u64, VecDeque<Commit>>>,
+    /// Each test so far. It follows from the job's log, and only saves reading all of that again.
+    tests: Mutex<HashMap<u64, (SequentialTest, LogReader)>>,
     failure: Mutex<Option<(Instant, String)>>,
 }
 
@@ -66,15 +73,15 @@ impl Commits {
     }
 
     /// Takes the job's queue away when it is empty.
-    fn next_group(&self, attempt: u64) -> Option<Vec<Verified>> {
+    fn next_group(&self, attempt: u64) -> Option<Vec<Commit>> {
         let mut queues = locked(&self.queues);
         let queue = queues.get_mut(&attempt)?;
         let mut group = Vec::new();
         let mut bytes = 0;
         while let Some(next) = queue.front()
-            && (group.is_empty() || bytes + next.encoded.len() <= CHUNK_BYTES)
+            && (group.is_empty() || bytes + next.bytes <= CHUNK_BYTES)
         {
-            bytes += next.encoded.len();
+            bytes += next.bytes;
             group.extend(queue.pop_front());
         }
         if group.is_empty() {
@@ -85,17 +92,42 @@ impl Commits {
     }
 }
 
+/// Names the worker in each item that counts. Returns those items as a chunk, and what the log is to say of them.
+fn choose(job: &JobStatus, items: &mut [Verified], blocks: &mut Blocks) -> (Vec<u8>, Vec<Counted>) {
+    let mut chunk = Items { job: job.id.clone(), ..Items::default() }.encode();
+    let mut by_worker = BTreeMap::new();
+    for Verified { item, outcomes, totals } in items {
+        let Some(worker) = blocks.count(item) else { continue };
+        item.worker = worker.into();
+        // Encoded messages that follow one another read as one. Item by item, they take far less memory.
+        chunk.extend(prost::Message::encode_to_vec(&wire::Items {
+            items: vec![item.to_wire()],
+            ..Default::default()
+        }));
+        let new = || Counted { worker: worker.into(), totals: vec![0; TOTALS.len()], ..Counted::default() };
+        let counted = by_worker.entry(item.worker.clone()).or_insert_with(new);
+        counted.items.push(item.index as u32);
+        counted.outcomes.extend_from_slice(outcomes);
+        add_totals(&mut counted.totals, totals);
+    }
+    (chunk, by_worker.into_values().collect())
+}
+
 impl Scheduler {
     /// Counts each item that has not been counted and whose lease still stands, and ignores the others.
     pub async fn commit(&self, items: Items) -> Result<(), Error> {
         // The worker hears at its next poll that the leases are gone.
         let Some(job) = self.running_job(&items.job).await? else { return Ok(()) };
         items.precisions.iter().try_for_each(|precision| check_name("a precision", precision))?;
-        let encoded = items.encode();
-        let entries = if encoded.len() < SMALL_COMMIT_BYTES {
-            verify::entries(&job.spec, &items)?
-        } else {
-            tokio::task::block_in_place(|| verify::entries(&job.spec, &items))?
+        let Items { items, precisions, .. } = items;
+        let bytes: usize = items.iter().map(|item| item.encode().len()).sum();
+        let verifying = job.clone();
+        let verify_all =
+            move || items.into_iter().map(|item| verify(&verifying.spec, item)).collect::<Result<_, _>>();
+        let items = match bytes < SMALL_COMMIT_BYTES {
+            true => verify_all()?,
+            // `block_in_place` would pass the runtime from thread to thread, and each keeps the memory that it frees.
+            false => tokio::task::spawn_blocking(verify_all).await.map_err(|_| Error::Stopping)??,
         };
         let (written, result) = oneshot::channel();
         locked(&self.commits.queues)
@@ -104,7 +136,7 @@ impl Scheduler {
                 tokio::spawn(self.clone().write_queue(job.clone()));
                 VecDeque::new()
             })
-            .push_back(Verified { entries, encoded, precisions: items.precisions, written });
+            .push_back(Commit { items, bytes, precisions, written });
         result.await.map_err(|_| Error::Stopping)?
     }
 
@@ -116,8 +148,9 @@ impl Scheduler {
     }
 
     async fn write_queue(self, job: Arc<JobStatus>) {
-        while let Some(group) = self.commits.next_group(job.attempt) {
-            let result = self.write(&job, &group).await.inspect_err(|error| self.commits.note_failure(error));
+        while let Some(mut group) = self.commits.next_group(job.attempt) {
+            let result =
+                self.write(&job, &mut group).await.inspect_err(|error| self.commits.note_failure(error));
             let is_large = group.len() >= LARGE_GROUP;
             group.into_iter().for_each(|commit| drop(commit.written.send(result.clone())));
             if is_large {
@@ -126,29 +159,76 @@ impl Scheduler {
         }
     }
 
-    async fn write(&self, job: &JobStatus, group: &[Verified]) -> Result<(), Error> {
-        let joined = |part: fn(&Verified) -> &[u8]| group.iter().map(part).collect::<Vec<_>>().concat();
+    async fn write(&self, job: &JobStatus, group: &mut [Commit]) -> Result<(), Error> {
+        let mut items = Vec::from_iter(group.iter_mut().flat_map(|commit| std::mem::take(&mut commit.items)));
+        items.sort_by_key(|verified| verified.item.index);
         let precisions: BTreeSet<&String> = group.iter().flat_map(|commit| &commit.precisions).collect();
-        // The object comes first, so that Redis never refers to one that is not there.
-        let hash = self.blobs.store.put_chunk(&job.id, joined(|commit| &commit.encoded)).await?;
-        let arguments =
-            (&job.id, job.attempt, hash.to_string(), joined(|commit| &commit.entries), precisions);
-        let Some((items, plies)) = self.database.run::<Option<(u64, u64)>>("commit", arguments).await? else {
-            // If the job has been deleted, that may have missed this object.
-            return self.delete_games(&job.id).await.and(Err(Error::Retry));
-        };
-        metrics::counter!("herd_games_total").increment(items * job.spec.games_per_item());
-        metrics::counter!("herd_plies_total").increment(plies);
+        while !self.try_counting(job, &mut items, &precisions).await? {}
         self.stop_if_decided(job).await
+    }
+
+    /// Returns false, and counts nothing, if a lease has ended or another replica has counted an item meanwhile.
+    async fn try_counting(
+        &self,
+        job: &JobStatus,
+        items: &mut [Verified],
+        precisions: &BTreeSet<&String>,
+    ) -> Result<bool, Error> {
+        let leases = words(BTreeSet::from_iter(items.iter().map(|verified| verified.item.lease)));
+        let standing: Option<Vec<StandingLease>> =
+            self.database.run("standing_leases", (&job.id, job.attempt, leases)).await?;
+        let log = self.log(&job.id);
+        let Some(standing) = standing else {
+            return log.delete_if_gone().await.and(Err(Error::Retry));
+        };
+        let mut blocks = Blocks::new(standing);
+        let (chunk, counted) = choose(job, items, &mut blocks);
+        if counted.is_empty() {
+            return Ok(true);
+        }
+        let mut totals = Totals::default();
+        counted.iter().for_each(|counted| add_totals(&mut totals, &counted.totals));
+        let record = Record { counted, ..Record::default() };
+        let Range { start: first_item, end: end_item } = record.bounds();
+
+        // The objects come first, so that Redis never refers to one that is not there.
+        let (hash, record) = tokio::join!(log.store.put_chunk(&job.id, chunk), log.store_if_large(record));
+        let hash = hash?.to_string();
+        // A trainer takes its rollouts away, so the log does not name them.
+        let (chunks, rollouts) = match job.spec.kind() {
+            JobKind::Rollout => (Vec::new(), hash),
+            _ => (vec![Part { hash, first_item, end_item, last_record: 0 }], String::new()),
+        };
+        let record = prost::Message::encode_to_vec(&Record { chunks, ..record? });
+        let leases = words(&blocks.advanced);
+        let arguments =
+            (&job.id, leases, blocks.changes(), record, named_totals(&totals), rollouts, precisions);
+        let Some((log_bytes, is_done)) =
+            self.database.run::<Option<(usize, bool)>>("commit", arguments).await?
+        else {
+            return Ok(false);
+        };
+        let [items_done, plies, ..] = totals;
+        metrics::counter!("herd_games_total").increment(items_done * job.spec.games_per_item());
+        metrics::counter!("herd_plies_total").increment(plies);
+        let least_bytes = if is_done { 1 } else { SEGMENT_BYTES };
+        if log_bytes >= least_bytes {
+            self.try_settling(&job.id, least_bytes).await;
+        }
+        Ok(true)
     }
 
     async fn stop_if_decided(&self, job: &JobStatus) -> Result<(), Error> {
         let Some(fresh) = job.spec.sequential_test() else { return Ok(()) };
-        let mut test = locked(&self.commits.tests).remove(&job.attempt).unwrap_or(fresh);
+        let so_far = locked(&self.commits.tests).remove(&job.attempt);
+        let (mut test, mut reader) = match so_far {
+            Some((test, mut reader)) => reader.refresh().await.and(Ok((test, reader)))?,
+            None => (fresh, self.reader(job).await?),
+        };
         while test.verdict().is_none() {
-            let outcomes = self.prefix_from(job, test.pairs()).await?;
+            let outcomes = prefix_from(&mut reader, job, test.pairs()).await?.outcomes;
             if outcomes.is_empty() {
-                locked(&self.commits.tests).insert(job.attempt, test);
+                locked(&self.commits.tests).insert(job.attempt, (test, reader));
                 return Ok(());
             }
             for pair in outcomes.as_chunks().0 {

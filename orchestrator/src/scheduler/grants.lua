@@ -38,14 +38,14 @@ local function pin_engines(job)
   return true
 end
 
--- Adds what Redis knows to an offer, and says whether that attempt of the job is running.
+-- Adds what Redis knows to an offer, and says whether that attempt of the job may be leased.
 local function read_offer(job)
   local state, attempt, items, allowed, cursor, slowest_ms =
     unpack(call('HMGET', job_key(job.id), 'state', 'attempt', 'items', 'allowed', 'cursor', 'slowest_ms'))
   job.allowed = math.min(tonumber(allowed or items) or 0, tonumber(items) or 0)
   job.cursor = tonumber(cursor)
   job.slowest_ms = tonumber(slowest_ms)
-  return state == 'running' and tonumber(attempt) == tonumber(job.attempt)
+  return state == 'running' and cursor and tonumber(attempt) == tonumber(job.attempt)
 end
 
 local function take_returned(job, queue, wanted)
@@ -53,7 +53,7 @@ local function take_returned(job, queue, wanted)
   if not text then return nil end
   local range = read_range(text)
   if range.first + wanted < range.stop then
-    free_range(job.id, range.first + wanted, range.stop, range.deaths)
+    call('ZADD', job_key(job.id, queue), range.first + wanted, range_text(range.first + wanted, range.stop, range.deaths))
     range.stop = range.first + wanted
   end
   return range
@@ -65,6 +65,12 @@ local function take_new(job)
   if share <= 0 then return nil end
   local range = { first = job.cursor, stop = job.cursor + math.min(job.wanted, share), deaths = {} }
   call('HSET', job_key(job.id), 'cursor', range.stop)
+  return range
+end
+
+local function take_block(job)
+  local range = take_returned(job, 'gaps', job.wanted) or take_new(job)
+  call('ZADD', job_key(job.id, 'blocks'), range.first, struct.pack('<I4I4', range.first, range.stop))
   return range
 end
 
@@ -120,10 +126,10 @@ local function grant(worker, offers, now, overdue_ms, lifetime_ms)
   local top_priority
   for _, job in ipairs(running) do
     if top_priority and job.priority < top_priority then break end
-    if job.cursor < job.allowed or call('EXISTS', job_key(job.id, 'free')) == 1 then
+    if job.cursor < job.allowed or call('EXISTS', job_key(job.id, 'free'), job_key(job.id, 'gaps')) > 0 then
       top_priority = job.priority
       if job.wanted > 0 and pin_engines(job) then
-        return lease_range(job, worker, take_returned(job, 'free', job.wanted) or take_new(job), now)
+        return lease_range(job, worker, take_returned(job, 'free', job.wanted) or take_block(job), now)
       end
     end
   end

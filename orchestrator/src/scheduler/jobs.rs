@@ -1,8 +1,8 @@
-//! A job's life: submitted, read, stopped, resumed, deleted.
+//! A job's life: submitted, read, stopped, deleted.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use herd_jobs::{GameOutcome, JobKind, JobSpec, JobState, JobStatus, ModelRef, VERSION, Wait};
+use herd_jobs::{JobKind, JobSpec, JobState, JobStatus, VERSION, Wait};
 use herd_proto::Message;
 use redis::AsyncCommands;
 
@@ -15,15 +15,13 @@ use crate::{
 
 const MAX_REQUEST_BYTES: usize = 64 << 10;
 
-pub(super) fn item_bytes(spec: &JobSpec) -> u64 {
-    spec.games_per_item() * GameOutcome::BYTES as u64
-}
-
 /// A job's status, with what only the scheduler needs to know.
 pub(super) struct StoredJob {
     pub status: JobStatus,
     /// When a trainer last took rollouts from it.
     pub taken_ms: u64,
+    /// A running job has none until it has been reopened.
+    pub has_cursor: bool,
     /// How many of its items may be played.
     allowed: u64,
     leases: u64,
@@ -49,6 +47,9 @@ impl StoredJob {
         };
         let state = JobState::ALL.into_iter().find(|state| state.name() == text("state"));
         let engine = |name: &String| Some((name.strip_prefix("engine:")?.to_owned(), text(name)));
+        let named = |prefix: &str| {
+            fields.keys().filter_map(|name| Some(name.strip_prefix(prefix)?.to_owned())).collect()
+        };
         let ms_per_move = |player| {
             let moves = number(&format!("moves:{player}")).ok()?;
             Some(number(&format!("thinking_us:{player}")).ok()? as f64 / 1e3 / moves.max(1) as f64)
@@ -70,13 +71,11 @@ impl StoredJob {
             seconds: number("elapsed_ms")? as f64 / 1000.0,
             engines: fields.keys().filter_map(engine).collect(),
             attempt: number("attempt")?,
-            precisions: fields
-                .keys()
-                .filter_map(|name| Some(name.strip_prefix("precision:")?.into()))
-                .collect(),
+            precisions: named("precision:"),
+            voided_workers: named("voided:"),
             id,
         };
-        Ok(Some(StoredJob { status, taken_ms, allowed, leases }))
+        Ok(Some(StoredJob { status, taken_ms, has_cursor: fields.contains_key("cursor"), allowed, leases }))
     }
 
     pub fn backlog_games(&self) -> u64 {
@@ -129,7 +128,7 @@ impl Scheduler {
         }
         let engines = placement::commonest_engines(&spec, &self.workers().await?);
         let allowed = if spec.kind() == JobKind::Rollout { 0 } else { spec.items };
-        let arguments = (id, request, spec.encode(), blobs, spec.items, allowed, item_bytes(&spec), engines);
+        let arguments = (id, request, spec.encode(), blobs, spec.items, allowed, engines);
         let known = self.database.run::<Option<String>>("submit", arguments).await?.ok_or(Error::Retry)?;
         if known != request {
             return Err(Error::Conflict(format!(
@@ -178,32 +177,8 @@ impl Scheduler {
     pub async fn stop(&self, job: &JobStatus, state: JobState, reason: &str) -> Result<(), Error> {
         self.database.run::<()>("stop", (&job.id, job.attempt, state.name(), reason)).await?;
         self.running.forget().await;
+        self.try_settling(&job.id, 1).await;
         Ok(())
-    }
-
-    /// Does nothing to a job that is running or done.
-    pub async fn resume(&self, job: &JobStatus) -> Result<(), Error> {
-        if matches!(job.state, JobState::Running | JobState::Done) {
-            return Ok(());
-        }
-        let mut blobs = Vec::from_iter(job.spec.book().map(|book| book.hash));
-        for player in job.spec.players() {
-            // A job that follows a tag plays the checkpoint that it began with only if the tag has gone.
-            let followed = match player.followed() {
-                Some(ModelRef { name, tag }) => self.registry.tagged(&name, &tag).await?,
-                None => None,
-            };
-            let Some(model) = followed.or(player.model.clone()) else { continue };
-            if let Err(Error::NotFound(_)) = self.blobs.store.blob_size(model.hash).await {
-                let cause = format!("{} ({}) has been deleted", model.label(), model.short_hash());
-                return Err(Error::Conflict(format!("job {} cannot go on: {cause}", job.id)));
-            }
-            blobs.push(model.hash);
-        }
-        let blobs = self.blobs.require(&blobs).await?;
-        let is_resumed: bool = self.database.run("resume", (&job.id, blobs)).await?;
-        self.running.forget().await;
-        if is_resumed { Ok(()) } else { Err(Error::Retry) }
     }
 
     /// Deletes a job that is not running. Its blobs go later, so that a program can use them for its next job.
@@ -219,17 +194,7 @@ impl Scheduler {
             return Ok(None);
         }
         self.running.forget().await;
-        self.delete_games(&job.id).await.map(Some)
-    }
-
-    /// Deletes the games of a job that has gone, and returns their size.
-    pub(super) async fn delete_games(&self, id: &str) -> Result<u64, Error> {
-        // The games are listed first, so that a new job with this id cannot lose any.
-        let chunks = self.blobs.store.chunks_of(id).await?;
-        if self.database.redis().exists(format!("herd:job:{id}")).await? {
-            return Ok(0);
-        }
-        self.blobs.store.delete_chunks(&chunks).await
+        self.log(&job.id).delete_if_gone().await.map(Some)
     }
 
     /// Notes whether the job is stuck now, and returns for how long it has been without a break.

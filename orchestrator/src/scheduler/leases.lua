@@ -50,14 +50,22 @@ local function free_range(job, first, stop, deaths)
   call('ZADD', job_key(job, queue), first, range_text(first, stop, deaths))
 end
 
+-- The block that has the lease's items, unless all of that is counted. blocks.rs has its form.
+local function block_of(lease)
+  local block = call('ZREVRANGEBYSCORE', job_key(lease.job, 'blocks'), lease.first, 0, 'LIMIT', 0, 1)[1]
+  return block and lease.first < struct.unpack('<I4', block, 5) and block
+end
+
 -- Offers the lease's uncounted items to others. Returns whether it had any.
 local function free_uncounted(lease, deaths)
-  local size = tonumber(call('HGET', job_key(lease.job), 'item_bytes'))
-  local outcomes = call('GETRANGE', job_key(lease.job, 'outcomes'), lease.first * size, lease.stop * size - 1)
+  local block = block_of(lease)
+  if not block then return false end
+  local first = struct.unpack('<I4', block)
   local run_start
   local any = false
   for item = lease.first, lease.stop do
-    local open = item < lease.stop and (string.byte(outcomes, (item - lease.first) * size + 1) or 0) == 0
+    local byte = string.byte(block, 9 + math.floor((item - first) / 8)) or 0
+    local open = item < lease.stop and bit.band(byte, 2 ^ ((item - first) % 8)) == 0
     if open then
       run_start = run_start or item
       any = true

@@ -1,23 +1,29 @@
 //! Jobs, the workers that play them, and their results.
 //!
 //! A job is submitted (`jobs`), its items go to workers in leases (`leases`), and their games are replayed
-//! (`verify`), counted (`commits`) and read back (`results`, `rollouts`). This file has what happens by the clock.
+//! (`verify`), counted (`commits`, `blocks`), recorded (`log`) and read back (`results`, `rollouts`). This file has
+//! what happens by the clock.
 
+mod blocks;
 mod commits;
 mod jobs;
 mod leases;
+mod log;
 mod moves;
 mod placement;
 mod results;
+mod resuming;
 mod rollouts;
 mod running;
 pub(crate) mod specs;
 mod verify;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use commits::Commits;
-use herd_jobs::{JobKind, JobState, Wait};
+use futures::StreamExt;
+use herd_jobs::{BlobHash, JobKind, JobState, JobStatus, Wait};
+use log::{Log, LogReader};
 use redis::AsyncCommands;
 use running::RunningJobs;
 
@@ -25,6 +31,7 @@ use crate::{Blobs, Error, Registry, database::Database};
 
 /// A rollout job that nobody has taken games from for this long has lost its trainer.
 const ABANDONED: Duration = Duration::from_secs(300);
+const JOBS_SETTLED_AT_ONCE: usize = 8;
 
 #[derive(Clone)]
 pub struct Scheduler {
@@ -38,6 +45,41 @@ pub struct Scheduler {
 impl Scheduler {
     pub(crate) fn new(database: Database, blobs: Blobs, registry: Registry) -> Scheduler {
         Scheduler { database, blobs, registry, running: Arc::default(), commits: Arc::default() }
+    }
+
+    fn log(&self, id: &str) -> Log {
+        Log { database: self.database.clone(), store: self.blobs.store.clone(), job: id.into() }
+    }
+
+    async fn reader(&self, job: &JobStatus) -> Result<LogReader, Error> {
+        LogReader::open(self.log(&job.id), job).await
+    }
+
+    /// See [`Log::objects`].
+    pub(crate) async fn settled_objects(&self, id: &str) -> Result<Option<HashSet<BlobHash>>, Error> {
+        self.log(id).objects().await
+    }
+
+    /// A failure is no reason to fail the caller, since the records stay in Redis for a later try.
+    async fn try_settling(&self, id: &str, least_bytes: usize) {
+        if let Err(error) = self.log(id).settle(least_bytes).await {
+            tracing::warn!("job {id} stays in Redis for now: {error}");
+        }
+    }
+
+    /// Settles the stopped jobs that a crash, a full disk or an upgrade has left. A damaged one holds up no other.
+    pub async fn settle_all(&self) -> Result<(), Error> {
+        let ids: Vec<String> = self.database.redis().zrange("herd:unsettled", 0, -1).await?;
+        let settle = |id: String| async move { self.log(&id).settle(1).await };
+        let mut results = futures::stream::iter(ids).map(settle).buffer_unordered(JOBS_SETTLED_AT_ONCE);
+        let mut outcome = Ok(());
+        while let Some(result) = results.next().await {
+            if let Err(Error::Full(_)) = result {
+                return result;
+            }
+            outcome = outcome.and(result);
+        }
+        outcome
     }
 
     /// Removes silent workers, deletes abandoned rollouts, fails jobs that all workers refuse, and sets gauges.

@@ -43,6 +43,9 @@ pub(super) fn why_not(worker: &Worker, job: &JobStatus) -> Option<String> {
     if let Some(reason) = refusal(worker, job) {
         return Some(format!("it was set aside: {reason}"));
     }
+    if job.voided_workers.contains(&worker.id) {
+        return Some("its games in this job were voided".into());
+    }
     why_cannot_play(worker, job.spec.game, job.spec.players(), &job.engines)
 }
 

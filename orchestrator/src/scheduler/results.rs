@@ -1,87 +1,109 @@
 //! What has been counted: outcomes as they come, and whole games in order.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    ops::Range,
-    time::Duration,
-};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
-use herd_jobs::{BlobHash, GameOutcome, Item, Items, JobState, JobStatus, Progress, Report};
+use herd_jobs::{GameOutcome, Item, Items, JobState, JobStatus, Progress, Report, WorkerItems};
 use herd_proto::{CHUNK_BYTES, Message};
-use redis::AsyncCommands;
 use tokio::sync::mpsc;
 
-use super::{Scheduler, jobs::item_bytes};
-use crate::{
-    Error,
-    database::{decode, job_key},
+use super::{
+    Scheduler,
+    log::{CountedItem, LogReader, WINDOW_ITEMS},
 };
+use crate::{Error, database::decode};
 
-const ITEMS_AT_A_TIME: u64 = 32_768;
 const WATCH_INTERVAL: Duration = Duration::from_millis(200);
 
-/// How Redis refers to an object with games.
-pub(super) struct ChunkName {
-    pub hash: BlobHash,
-    /// The first release did not store this.
-    last_item: Option<u64>,
+/// The next stretch of outcomes from item `first`, up to an item that has not been counted.
+pub(super) async fn prefix_from(
+    reader: &mut LogReader,
+    job: &JobStatus,
+    first: u64,
+) -> Result<Progress, Error> {
+    let first = first.min(job.spec.items);
+    let mut outcomes = Vec::new();
+    let mut workers: Vec<WorkerItems> = Vec::new();
+    for item in reader.items(&(first..first + WINDOW_ITEMS)).await?.into_iter().map_while(|item| item) {
+        outcomes.extend(GameOutcome::read_all(item.outcomes));
+        match workers.last_mut().filter(|last| last.worker == item.worker) {
+            Some(last) => last.items += 1,
+            None => workers.push(WorkerItems { worker: item.worker.into(), items: 1 }),
+        }
+    }
+    let more = outcomes.len() as u64 == WINDOW_ITEMS * job.spec.games_per_item();
+    Ok(Progress { job: job.clone(), outcomes, workers, more, starts_over: false })
 }
 
-impl ChunkName {
-    pub fn parse(name: &str) -> Result<ChunkName, Error> {
-        let (hash, last_item) = name.split_once(' ').unwrap_or((name, ""));
-        let hash = hash.parse().map_err(|_| Error::Damaged(format!("the name of the chunk {name}")))?;
-        Ok(ChunkName { hash, last_item: last_item.parse().ok() })
+/// A chunk may also hold items that were voided, and one of Redis data 1 or 2 those that came too late.
+fn is_counted(item: &Item, counted: CountedItem) -> bool {
+    let outcomes = GameOutcome::read_all(counted.outcomes);
+    item.worker == counted.worker && outcomes.map(Some).eq(item.games.iter().map(GameOutcome::of))
+}
+
+/// Returns false if nobody listens any more.
+async fn send_items(id: &str, items: Vec<Item>, sender: &mpsc::Sender<Items>) -> bool {
+    let mut items = items.into_iter().peekable();
+    while items.peek().is_some() {
+        let mut bytes = 0;
+        let mut message = Items { job: id.into(), ..Items::default() };
+        while bytes < CHUNK_BYTES
+            && let Some(item) = items.next()
+        {
+            bytes += item.encode().len();
+            message.items.push(item);
+        }
+        if sender.send(message).await.is_err() {
+            return false;
+        }
     }
+    true
 }
 
 impl Scheduler {
-    async fn outcome_bytes(&self, job: &JobStatus, first: u64, count: u64) -> Result<Vec<u8>, Error> {
-        let size = item_bytes(&job.spec);
-        let start = first.min(job.spec.items) * size;
-        let last = start + count * size - 1;
-        Ok(self
-            .database
-            .redis()
-            .getrange(job_key(&job.id, "outcomes"), start as isize, last as isize)
-            .await?)
-    }
-
-    /// The next stretch of outcomes from item `first`, up to an item that has not been counted.
-    pub(super) async fn prefix_from(&self, job: &JobStatus, first: u64) -> Result<Vec<GameOutcome>, Error> {
-        Ok(GameOutcome::read_all(&self.outcome_bytes(job, first, ITEMS_AT_A_TIME).await?).collect())
-    }
-
     /// Adds up the job's unbroken prefix.
     pub async fn report(&self, job: &JobStatus) -> Result<Report, Error> {
+        let mut reader = self.reader(job).await?;
         let mut report = Report::new(job.clone());
         loop {
-            let outcomes = self.prefix_from(job, report.items_read).await?;
-            if outcomes.is_empty() {
+            let progress = prefix_from(&mut reader, job, report.items_read).await?;
+            if progress.outcomes.is_empty() {
                 return Ok(report);
             }
-            report.update(Progress { job: job.clone(), outcomes, more: false });
+            report.update(progress);
         }
     }
 
-    /// Sends progress until the job has stopped and all of its unbroken prefix has been sent.
+    /// Sends progress until the job has stopped and all of its unbroken prefix has been sent. If `voided_workers`
+    /// is given, it starts over whenever the job has another number of them.
     pub async fn watch(
         &self,
         id: &str,
         mut next_item: u64,
+        mut voided_workers: Option<u32>,
         pause_on_leave: bool,
         sender: mpsc::Sender<Progress>,
     ) -> Result<(), Error> {
         let mut changes = self.database.relay.changes.subscribe();
+        let mut last_reader: Option<(u64, LogReader)> = None;
         let job = loop {
             let seen = changes.borrow().jobs;
             // The state is read before the outcomes, so that none can come after a state that says it has stopped.
             let job = self.job(id).await?;
-            let outcomes = self.prefix_from(&job, next_item).await?;
-            let count = outcomes.len() as u64 / job.spec.games_per_item();
-            next_item += count;
-            let more = count == ITEMS_AT_A_TIME;
-            if sender.send(Progress { job: job.clone(), outcomes, more }).await.is_err() {
+            let mut reader = match last_reader.take().filter(|&(attempt, _)| attempt == job.attempt) {
+                Some((_, mut reader)) => reader.refresh().await.and(Ok(reader))?,
+                None => self.reader(&job).await?,
+            };
+            let voided_now = job.voided_workers.len() as u32;
+            let starts_over = voided_workers.is_some_and(|known| known != voided_now);
+            if starts_over {
+                voided_workers = Some(voided_now);
+                next_item = 0;
+            }
+            let progress = Progress { starts_over, ..prefix_from(&mut reader, &job, next_item).await? };
+            last_reader = Some((job.attempt, reader));
+            next_item += progress.outcomes.len() as u64 / job.spec.games_per_item();
+            let more = progress.more;
+            if sender.send(progress).await.is_err() {
                 break job;
             }
             if !more {
@@ -105,66 +127,30 @@ impl Scheduler {
         range: Range<u64>,
         sender: mpsc::Sender<Items>,
     ) -> Result<(), Error> {
-        let job = self.job(id).await?;
-        let before_end = format!("({}", range.end);
-        let chunks: Vec<(String, u64)> =
-            self.database.redis().zrangebyscore_withscores(job_key(id, "chunks"), 0, before_end).await?;
-        let mut pending = BTreeMap::new();
+        let mut reader = self.reader(&self.job(id).await?).await?;
+        let mut pending: BTreeMap<u64, Vec<Item>> = BTreeMap::new();
         let mut next = range.start;
-        for (place, (name, _)) in chunks.iter().enumerate() {
-            let name = ChunkName::parse(name)?;
-            if name.last_item.is_none_or(|last| last >= range.start) {
-                let chunk = self.blobs.store.get_chunk(id, name.hash).await?;
-                let items = self.counted_items(&job, &chunk, next..range.end).await?;
-                pending.extend(items.into_iter().map(|item| (item.index, item)));
-            }
-            next = next.max(chunks.get(place + 1).map_or(u64::MAX, |&(_, first)| first));
-            let later = pending.split_off(&next);
-            let mut ready = std::mem::replace(&mut pending, later).into_values().peekable();
-            while ready.peek().is_some() {
-                let mut bytes = 0;
-                let mut message = Items { job: id.into(), ..Items::default() };
-                while bytes < CHUNK_BYTES
-                    && let Some(item) = ready.next()
-                {
-                    bytes += item.encode().len();
-                    message.items.push(item);
-                }
-                if sender.send(message).await.is_err() {
+        for window in reader.windows(range.clone()) {
+            let chunks = reader.take_chunks(&window).await?;
+            let counted = reader.items(&window).await?;
+            let choose = |(index, copies): (u64, Vec<Item>)| {
+                let counted = (*counted.get((index - window.start) as usize)?)?;
+                copies.into_iter().rfind(|item| is_counted(item, counted))
+            };
+            for chunk in chunks.into_iter().map(Some).chain([None]) {
+                next = next.max(chunk.as_ref().map_or(window.end, |chunk| chunk.first_item));
+                let later = pending.split_off(&next);
+                let ready = std::mem::replace(&mut pending, later).into_iter().filter_map(choose).collect();
+                if !send_items(id, ready, &sender).await {
                     return Ok(());
+                }
+                let Some(chunk) = chunk else { break };
+                let stored: Items = decode(&self.blobs.store.get_chunk(id, chunk.hash()?).await?)?;
+                for item in stored.items.into_iter().filter(|item| (next..range.end).contains(&item.index)) {
+                    pending.entry(item.index).or_default().push(item);
                 }
             }
         }
         Ok(())
-    }
-
-    /// A chunk may also hold items that came too late, and that another worker's games stand for.
-    pub(super) async fn counted_items(
-        &self,
-        job: &JobStatus,
-        chunk: &[u8],
-        range: Range<u64>,
-    ) -> Result<Vec<Item>, Error> {
-        let mut items = decode::<Items>(chunk)?.items;
-        items.retain(|item| range.contains(&item.index));
-        let indices = || items.iter().map(|item| item.index);
-        let (Some(first), Some(last)) = (indices().min(), indices().max()) else { return Ok(items) };
-        let outcomes = self.outcome_bytes(job, first, last - first + 1).await?;
-        items.retain(|item| {
-            let offset = (item.index - first) * item_bytes(&job.spec);
-            let recorded = GameOutcome::read_all(outcomes.get(offset as usize..).unwrap_or_default());
-            recorded.take(item.games.len()).map(Some).eq(item.games.iter().map(GameOutcome::of))
-        });
-        Ok(items)
-    }
-
-    /// The hashes of a job's chunks, unless it is running: it may then have a commit on its way, however old
-    /// the object is.
-    pub(crate) async fn settled_chunks(&self, id: &str) -> Result<Option<HashSet<BlobHash>>, Error> {
-        if self.database.redis().zscore::<_, _, Option<f64>>("herd:running", id).await?.is_some() {
-            return Ok(None);
-        }
-        let names: Vec<String> = self.database.redis().zrange(job_key(id, "chunks"), 0, -1).await?;
-        names.iter().map(|name| Ok(Some(ChunkName::parse(name)?.hash))).collect()
     }
 }

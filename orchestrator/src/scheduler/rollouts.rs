@@ -1,12 +1,12 @@
 //! A rollout job's buffer: its committed chunks, which the trainer takes away.
 
-use herd_jobs::{Item, JobKind, Rollouts};
+use herd_jobs::{Item, Items, JobKind, Rollouts};
 
-use super::{Scheduler, results::ChunkName};
-use crate::{Error, error::require};
+use super::Scheduler;
+use crate::{Error, database::decode, error::require};
 
 /// With one more chunk, this still fits in a message.
-const BYTES_AT_A_TIME: usize = 8 << 20;
+const BYTES_AT_A_TIME: usize = 4 << 20;
 /// This bounds the buffer, whatever a trainer asks for.
 const MAX_ITEMS_AHEAD: u64 = 50_000;
 
@@ -23,18 +23,13 @@ impl Scheduler {
         let mut taken = Vec::new();
         let mut bytes = 0;
         while bytes < BYTES_AT_A_TIME
-            && let Some(name) =
+            && let Some(hash) =
                 self.database.run::<Option<String>>("take", (id, allowed_items, MAX_ITEMS_AHEAD)).await?
         {
-            let chunk = self.blobs.store.take_chunk(id, ChunkName::parse(&name)?.hash).await?;
+            let hash = hash.parse().map_err(|_| Error::Damaged(format!("the name of the chunk {hash}")))?;
+            let chunk = self.blobs.store.take_chunk(id, hash).await?;
             bytes += chunk.len();
-            let items = self.counted_items(&job, &chunk, 0..u64::MAX).await?;
-            // A commit that was repeated has left its items in two chunks.
-            let indices: Vec<u8> = items.iter().flat_map(|item| (item.index as u32).to_le_bytes()).collect();
-            let repeats: Vec<bool> = self.database.run("mark_taken", (id, indices)).await?;
-            taken.extend(
-                items.into_iter().zip(repeats).filter_map(|(item, repeat)| (!repeat).then_some(item)),
-            );
+            taken.extend(decode::<Items>(&chunk)?.items);
         }
         let is_fresh = |item: &Item| {
             item.games.iter().all(|game| game.followed.map_or(0, |model| model.step) >= oldest_step)

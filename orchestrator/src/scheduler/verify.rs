@@ -1,49 +1,47 @@
 //! Replays each reported game, so that only what the referee confirms is counted.
 
-use herd_jobs::{Annotations, GameOutcome, Items, Job, JobSpec, Label, PlayedGame};
+use herd_jobs::{Annotations, GameOutcome, Item, Job, JobSpec, Label, PlayedGame};
 use herd_rules::{Board, Ending, Move, MoveList, Outcome, Position, Referee, Side, Verdict};
 
+use super::log::Totals;
 use crate::{Error, error::invalid};
 
-/// No real game takes as long, and Lua adds such numbers exactly.
-const MOST_MICROSECONDS: u128 = 1 << 46;
+/// No real game takes as long, and a whole job of such numbers fits in a counter of Redis's.
+const MOST_MICROSECONDS: u128 = 1 << 36;
 
 /// One player's moves in an item, after the openings.
 #[derive(Clone, Copy, Default)]
 struct Effort {
-    moves: u32,
+    moves: u64,
     microseconds: u64,
     /// How often a model's likeliest move was checked, and how often it was legal.
-    checked: u32,
-    legal: u32,
+    checked: u64,
+    legal: u64,
 }
 
-/// Returns for each item its lease, index and plies, each of two players' [`Effort`], and then its outcomes.
-pub(super) fn entries(spec: &JobSpec, items: &Items) -> Result<Vec<u8>, Error> {
-    let mut entries = Vec::new();
-    for item in &items.items {
-        if item.index >= spec.items || item.games.len() as u64 != spec.games_per_item() {
-            return Err(invalid(format!("item {} is not a whole item of the job", item.index)));
-        }
-        entries.extend(item.lease.to_le_bytes());
-        entries.extend((item.index as u32).to_le_bytes());
-        entries.extend((item.games.iter().map(|game| game.moves.len()).sum::<usize>() as u32).to_le_bytes());
-        let mut efforts = [Effort::default(); 2];
-        let mut outcomes = Vec::new();
-        for (played, side) in item.games.iter().zip(Side::BOTH) {
-            let refused =
-                |cause| invalid(format!("the referee refuses a game of item {}: {cause}", item.index));
-            outcomes.extend(outcome(spec, played, side, &mut efforts).map_err(refused)?.to_bytes());
-        }
-        for Effort { moves, microseconds, checked, legal } in efforts {
-            entries.extend(moves.to_le_bytes());
-            entries.extend(microseconds.to_le_bytes());
-            entries.extend(checked.to_le_bytes());
-            entries.extend(legal.to_le_bytes());
-        }
-        entries.append(&mut outcomes);
+/// An item that the referee has confirmed.
+pub(super) struct Verified {
+    pub item: Item,
+    pub outcomes: Vec<u8>,
+    pub totals: Totals,
+}
+
+pub(super) fn verify(spec: &JobSpec, item: Item) -> Result<Verified, Error> {
+    if item.index >= spec.items || item.games.len() as u64 != spec.games_per_item() {
+        return Err(invalid(format!("item {} is not a whole item of the job", item.index)));
     }
-    Ok(entries)
+    let mut efforts = [Effort::default(); 2];
+    let mut outcomes = Vec::new();
+    for (played, side) in item.games.iter().zip(Side::BOTH) {
+        let refused = |cause| invalid(format!("the referee refuses a game of item {}: {cause}", item.index));
+        outcomes.extend(outcome(spec, played, side, &mut efforts).map_err(refused)?.to_bytes());
+    }
+    let efforts = efforts.map(|effort| [effort.moves, effort.microseconds, effort.checked, effort.legal]);
+    let mut totals = Totals::default();
+    totals[0] = 1;
+    totals[1] = item.games.iter().map(|game| game.moves.len() as u64).sum();
+    totals[2..].copy_from_slice(efforts.as_flattened());
+    Ok(Verified { item, outcomes, totals })
 }
 
 /// Checks legality only, as for a recorded game. `check` sees each ply's number and legal moves.
@@ -83,7 +81,7 @@ fn outcome(
         |mover: Side| chosen_plies.clone().filter(|ply| ply.is_multiple_of(2) == (opener == mover)).count();
     let player_on = |mover: Side| spec.player_index(side as u64, mover);
     for (mover, thinking) in Side::BOTH.into_iter().zip(played.thinking) {
-        efforts[player_on(mover)].moves += moves_of(mover) as u32;
+        efforts[player_on(mover)].moves += moves_of(mover) as u64;
         efforts[player_on(mover)].microseconds += thinking.as_micros().min(MOST_MICROSECONDS) as u64;
     }
     match (&spec.job, &played.annotations) {
@@ -97,8 +95,8 @@ fn outcome(
         (_, Annotations::Notes(notes)) if notes.len() == chosen_plies.len() => {
             for (ply, note) in chosen_plies.clone().zip(notes) {
                 let effort = &mut efforts[player_on(if ply.is_multiple_of(2) { opener } else { !opener })];
-                effort.checked += u32::from(note.top_is_legal.is_some());
-                effort.legal += u32::from(note.top_is_legal == Some(true));
+                effort.checked += u64::from(note.top_is_legal.is_some());
+                effort.legal += u64::from(note.top_is_legal == Some(true));
             }
         }
         _ => return Err("it does not have a note for each move after the opening".into()),

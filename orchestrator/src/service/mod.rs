@@ -221,10 +221,15 @@ impl Herd for Orchestrator {
         })
     }
 
+    async fn void_worker(&self, request: Request<wire::Voiding>) -> Reply<Empty> {
+        let wire::Voiding { id, worker } = request.into_inner();
+        done(self.scheduler.void_worker(&self.scheduler.job(&id).await?, &worker).await)
+    }
+
     async fn watch(&self, request: Request<wire::WatchRequest>) -> Reply<Self::WatchStream> {
-        let wire::WatchRequest { id, from_item, pause_on_leave } = request.into_inner();
+        let wire::WatchRequest { id, from_item, voided_workers, pause_on_leave } = request.into_inner();
         streamed(self, |scheduler, sender| async move {
-            scheduler.watch(&id, from_item, pause_on_leave, sender).await
+            scheduler.watch(&id, from_item, voided_workers, pause_on_leave, sender).await
         })
     }
 

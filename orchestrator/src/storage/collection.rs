@@ -86,7 +86,7 @@ impl Storage {
         while let Some(chunk) = chunks.try_next().await? {
             // A job's chunks are listed together, so only one job's are remembered.
             if !counted.contains_key(&chunk.job) {
-                counted = [(chunk.job.clone(), self.scheduler.settled_chunks(&chunk.job).await?)].into();
+                counted = [(chunk.job.clone(), self.scheduler.settled_objects(&chunk.job).await?)].into();
             }
             let is_stray =
                 counted[&chunk.job].as_ref().is_some_and(|hashes| !hashes.contains(&chunk.object.hash));

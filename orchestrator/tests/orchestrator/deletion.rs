@@ -188,7 +188,7 @@ fn in_order(test: impl Future<Output = ()>) {
 }
 
 /// Runs all of `second` once `first` has waited this many times. Returns `None` if `first` ends before that.
-async fn interrupt<A, B>(
+pub async fn interrupt<A, B>(
     first: impl Future<Output = A>,
     waits: u32,
     second: impl Future<Output = B>,

@@ -76,9 +76,12 @@ impl Cluster {
         self.clock.sleep(Duration::from_secs(seconds)).await
     }
 
+    pub fn connection(&self) -> redis::Connection {
+        redis::Client::open(self.url.as_str()).unwrap().get_connection().unwrap()
+    }
+
     pub fn redis<T: redis::FromRedisValue>(&self, command: &str) -> T {
-        let mut connection = redis::Client::open(self.url.as_str()).unwrap().get_connection().unwrap();
-        redis::Cmd::new().arg(command.split(' ').collect::<Vec<_>>()).query(&mut connection).unwrap()
+        redis::Cmd::new().arg(command.split(' ').collect::<Vec<_>>()).query(&mut self.connection()).unwrap()
     }
 
     pub fn keys(&self) -> Vec<String> {
@@ -185,8 +188,9 @@ impl Cluster {
 
     pub async fn games(&self, id: &str) -> Vec<Item> {
         let (sender, receiver) = mpsc::channel(100);
-        self.scheduler.read_games(id, 0..u64::MAX, sender).await.unwrap();
-        ReceiverStream::new(receiver).map(|message: Items| message.items).concat().await
+        let items = ReceiverStream::new(receiver).map(|message: Items| message.items).concat();
+        let (read, items) = tokio::join!(self.scheduler.read_games(id, 0..u64::MAX, sender), items);
+        read.map(|()| items).unwrap()
     }
 
     pub async fn loop_of(&self, name: &str, anchor: &str) -> Loop {
@@ -302,7 +306,12 @@ pub fn decisive(first_wins: bool) -> [PlayedGame; 2] {
 }
 
 pub fn items(lease: &Lease, pairs: impl IntoIterator<Item = (u64, [PlayedGame; 2])>) -> Items {
-    let items = pairs.into_iter().map(|(index, games)| Item { index, lease: lease.id, games: games.into() });
+    let items = pairs.into_iter().map(|(index, games)| Item {
+        index,
+        lease: lease.id,
+        games: games.into(),
+        worker: String::new(),
+    });
     Items { job: lease.job.id.clone(), items: items.collect(), precisions: Vec::new() }
 }
 

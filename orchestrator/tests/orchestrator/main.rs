@@ -3,6 +3,7 @@
 mod deletion;
 mod harness;
 mod leases;
+mod logs;
 mod loops;
 mod registry;
 mod scheduler;

@@ -18,7 +18,7 @@ messages! {
     Label { moves, scores };
     Searched { value, moves, probabilities };
     PlayedGame;
-    Item { index, lease, games };
+    Item { index, lease, games, worker };
     Items { job, items, precisions };
     Rollouts { job, items, stale_items };
     Question { id, game, player, position, seed, referee };

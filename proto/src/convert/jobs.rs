@@ -4,7 +4,7 @@ use bytes::Bytes;
 use herd_arena::{Adjudication, DrawRule, ResignRule, SelfPlayMix};
 use herd_jobs::{
     BookChoice, GameOutcome, Job, JobAction, JobKind, JobSpec, JobState, JobStatus, Ladder, Openings, Player,
-    Progress, Series, SeriesKind, Wait,
+    Progress, Series, SeriesKind, Wait, WorkerItems,
 };
 use herd_stats::Sprt;
 
@@ -19,7 +19,8 @@ messages! {
     Series;
     JobSpec;
     JobStatus as Job;
-    Progress { job, outcomes, more };
+    WorkerItems { worker, items };
+    Progress { job, outcomes, workers, more, starts_over };
 }
 
 enums! {
@@ -177,6 +178,7 @@ impl Convert<wire::Job> for JobStatus {
             engines: self.engines.clone(),
             attempt: self.attempt,
             precisions: self.precisions.clone(),
+            voided_workers: self.voided_workers.clone(),
         }
     }
 
@@ -205,6 +207,7 @@ impl Convert<wire::Job> for JobStatus {
             engines: wire.engines,
             attempt: wire.attempt,
             precisions: wire.precisions,
+            voided_workers: wire.voided_workers,
         })
     }
 }

@@ -6,10 +6,10 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
-use herd_jobs::{JobKind, Report};
+use herd_jobs::{JobKind, JobStatus, Report};
 use herd_proto::{Client, ClientError, Feed, Games};
 use herd_records::{Format, write_text};
-use herd_rules::{Ending, Game, Side, Verdict};
+use herd_rules::{Ending, Side, Verdict};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -62,8 +62,7 @@ impl Filter {
 
 /// All that a list of games needs from a report, which therefore need not be held while games are read.
 pub struct GameList {
-    id: String,
-    game: Game,
+    job: JobStatus,
     is_match: bool,
     per_item: u64,
     counted: u64,
@@ -72,8 +71,7 @@ pub struct GameList {
 impl GameList {
     pub fn of(report: &Report) -> Option<GameList> {
         matches!(report.job.spec.kind(), JobKind::Match | JobKind::SelfPlay).then(|| GameList {
-            id: report.job.id.clone(),
-            game: report.job.spec.game,
+            job: report.job.clone(),
             is_match: report.is_match(),
             per_item: report.job.spec.games_per_item(),
             counted: report.total().games(),
@@ -83,7 +81,7 @@ impl GameList {
     fn listed(&self, number: u64, verdict: Verdict, plies: usize) -> Listed {
         let side = Side::BOTH[(number % self.per_item) as usize];
         let result = RESULTS[verdict.outcome.half_points(side)];
-        Listed { number, colour: self.game.colour(side), result, ending: verdict.ending, plies }
+        Listed { number, colour: self.job.spec.game.colour(side), result, ending: verdict.ending, plies }
     }
 }
 
@@ -92,11 +90,11 @@ async fn find(client: &Client, list: &GameList, filter: &Filter) -> Result<Vec<L
     let GameList { per_item, counted, .. } = *list;
     let mut found = Vec::new();
     let from_item = filter.after / per_item;
-    let mut feed = Feed::new(client, &list.id, from_item, false);
+    let mut feed = Feed::new(client, &list.job, from_item, false);
     let mut number = from_item * per_item;
     let mut more = true;
     while more && number < counted {
-        let Some(progress) = feed.next().await? else { break };
+        let Some(progress) = feed.next().await?.filter(|progress| !progress.starts_over) else { break };
         more = progress.more;
         for outcome in progress.outcomes.into_iter().take((counted - number) as usize) {
             let game = list.listed(number, outcome.verdict, outcome.plies.into());
@@ -118,10 +116,10 @@ fn filter_form(list: &GameList, filter: &Filter) -> Markup {
         html! { select name=(name) aria-label=(name) { (options(choices, chosen)) } }
     };
     html! {
-        form.inline action={ "/jobs/" (list.id) "#games" } {
+        form.inline action={ "/jobs/" (list.job.id) "#games" } {
             (select("result", "Any result", &RESULTS, &filter.result))
             @if list.is_match {
-                (select("colour", "Either colour", &Side::BOTH.map(|side| list.game.colour(side)), &filter.colour))
+                (select("colour", "Either colour", &Side::BOTH.map(|side| list.job.spec.game.colour(side)), &filter.colour))
             }
             (select("ending", "Any ending", &Ending::ALL.map(Ending::name), &filter.ending))
             button { "Filter" }
@@ -131,7 +129,7 @@ fn filter_form(list: &GameList, filter: &Filter) -> Markup {
 
 pub async fn list(client: &Client, list: &GameList, filter: &Filter) -> Result<Markup, ClientError> {
     let found = find(client, list, filter).await?;
-    let path = format!("/jobs/{}", list.id);
+    let path = format!("/jobs/{}", list.job.id);
     let row = |game: &Listed| {
         vec![
             html! { a.name href={ (path) "/games/" (game.number + 1) } { "Game\u{a0}" (count(game.number + 1)) } },

@@ -1,7 +1,7 @@
 //! One job: its score, its SPRT and its breakdowns.
 
 use axum::extract::{Path, Query, State};
-use herd_jobs::{JobState, Report, Tally, percent};
+use herd_jobs::{JobState, Report, Tally, WorkerResults, percent};
 use maud::{Markup, html};
 
 use super::{
@@ -16,7 +16,7 @@ use crate::{
     layout::{self, Html, Page, Section},
     numbers::{Elo, compact, count, duration},
     reports::Summary,
-    widgets::{card, facts, message, table, tally_bar, tile},
+    widgets::{card, facts, message, pill, table, tally_bar, tile},
 };
 
 fn heading(report: &Report, actions: Markup) -> Markup {
@@ -97,15 +97,30 @@ fn pairs(report: &Report) -> Option<Markup> {
     Some(card("By pair", contents))
 }
 
+fn workers(report: &Report) -> Option<Markup> {
+    let (rows, remark) = report.listed_workers()?;
+    let cells = |row: WorkerResults| {
+        let name = html! { (row.worker) @if row.test.is_outlier { " " (pill("failed", "outlier")) } };
+        let numbers = [count(row.tally.games()), percent(row.tally.score()), row.p_text()];
+        [&[name, tally_bar(row.tally)][..], &numbers.map(|number| html! { (number) })].concat()
+    };
+    let contents = html! {
+        (table(&["Worker", "~", ">Games", ">Score", "~>p"], rows.into_iter().map(cells)))
+        @if let Some(remark) = remark { p.remark { (message(&remark)) } }
+    };
+    Some(card("By worker", contents))
+}
+
 fn conditions(report: &Report) -> Markup {
     let games = report.total().games();
     let distinct = &report.distinct;
     let mut lines = vec![("Seed", report.job.spec.seed.to_string())];
     if report.has_results() && games > 0 {
         let first = if distinct.compared() < games { "the first " } else { "" };
+        let about = if distinct.is_exact() { "" } else { "about " };
         lines.push((
             "Distinct games",
-            format!("{} of {first}{}", count(distinct.count()), count(distinct.compared())),
+            format!("{about}{} of {first}{}", count(distinct.count()), count(distinct.compared())),
         ));
         lines.push(("Mean length", format!("{:.0} plies", report.plies() as f64 / games as f64)));
     }
@@ -117,6 +132,7 @@ fn results(report: &Report) -> Markup {
     html! {
         div #results .stack data-live {
             (tiles(report))
+            @if let Some(warning) = report.outlier_warning() { p.notice { (message(&warning)) } }
             (sprt_card(report).unwrap_or_default())
             @if report.has_results() && report.total().games() > 0 {
                 div.columns {
@@ -125,6 +141,7 @@ fn results(report: &Report) -> Markup {
                     (breakdown("By ending", "Ending", report.by_ending()))
                     (pairs(report).unwrap_or_default())
                 }
+                (workers(report).unwrap_or_default())
             }
         }
     }

@@ -40,7 +40,7 @@ impl Coordinator {
         metrics::counter!("herd_worker_plies_total").increment(plies);
         for (&attempt, state) in &mut self.jobs {
             state.rate.add(played.get(&attempt).copied().unwrap_or(0));
-            if let Some(items) = state.take_commit(hurry) {
+            if let Some(items) = state.take_commit(&self.queues, hurry) {
                 let link = self.model_cache.link.clone();
                 let leases = items.items.iter().map(|item| item.lease).collect();
                 self.tasks.spawn(async move {

@@ -38,6 +38,11 @@ pub async fn host(
     let run = RunFolder::of(&settings.cluster.open_home()?)?;
     let mut redis = Redis::start(&run).await?;
     let served = serve(settings, &run, &mut redis, shutdown, on_ready).await;
+    if let Ok(Some(_)) = served
+        && let Err(cause) = redis.shorten_log().await
+    {
+        tracing::warn!("Redis's log stays as long as it is: {cause}");
+    }
     redis.stop().await;
     served
 }
@@ -71,6 +76,10 @@ async fn serve(
             connected => break connected?,
         }
     };
+    // An upgrade's work is done now, because a short command would end before it. Deleting must work regardless.
+    if let Err(cause) = orchestrator.scheduler.settle_all().await {
+        tracing::warn!("{cause}");
+    }
 
     let any_port = SocketAddr::from(([127, 0, 0, 1], 0));
     let grpc = listen(addresses.listen.unwrap_or(any_port), None).await?;

@@ -22,6 +22,8 @@ use crate::{Caller, Error, Result};
 const POLL: Duration = Duration::from_millis(1);
 const RESTART_PAUSE: Duration = Duration::from_millis(200);
 const ALLOCATION_INTERVAL: Duration = Duration::from_secs(1);
+/// Redis replays this much of its log in a few milliseconds. A snapshot loads many times as fast.
+const MOST_REPLAYED_BYTES: u64 = 256 << 10;
 
 /// It must stay on one thread, because Redis is killed when the thread that started it ends.
 pub struct Redis<'a> {
@@ -58,6 +60,35 @@ impl<'a> Redis<'a> {
                 sleep(RESTART_PAUSE).await;
             }
             self.process = start_server(self.run, &self.socket).await?;
+        }
+    }
+
+    /// Has Redis replace a long log with a snapshot, so that it starts quickly the next time. If that fails, Redis
+    /// keeps the log.
+    pub async fn shorten_log(&self) -> redis::RedisResult<()> {
+        let mut connection = redis::Client::open(self.url())?.get_multiplexed_async_connection().await?;
+        // Redis 6 forgets at each start how much of its log is a snapshot, so that is noted here.
+        let note = self.run.path.join("snapshot-bytes");
+        let noted_bytes = fs::read_to_string(&note).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
+        let mut is_asked = false;
+        loop {
+            let info: redis::InfoDict =
+                redis::cmd("INFO").arg("persistence").query_async(&mut connection).await?;
+            let number = |name: &str| info.get::<u64>(name).unwrap_or_default();
+            let snapshot_bytes = number("aof_base_size");
+            let is_short = number("aof_current_size") < snapshot_bytes.min(noted_bytes) + MOST_REPLAYED_BYTES;
+            if number("aof_rewrite_in_progress") == 1 {
+                sleep(POLL).await;
+            } else if is_asked {
+                return Ok(fs::write(note, snapshot_bytes.to_string())?);
+            } else if is_short || room::require(&self.run.home).is_err() {
+                return Ok(());
+            } else {
+                // Redis notices that the snapshot is written only at a tick of its clock.
+                redis::cmd("CONFIG").arg(&["SET", "hz", "500"]).exec_async(&mut connection).await?;
+                redis::cmd("BGREWRITEAOF").exec_async(&mut connection).await?;
+                is_asked = true;
+            }
         }
     }
 
@@ -115,6 +146,8 @@ fn spawn(run: &RunFolder, socket: &Path) -> Result<Child> {
     fs::create_dir_all(&folder)?;
     let mut command = Command::from(redis_program("redis-server"));
     command.args(["--port", "0", "--save", "", "--appendonly", "yes", "--appendfsync", "always"]);
+    // A job's hash is then one block of bytes in a snapshot, which loads as it stands.
+    command.args(["--hash-max-ziplist-value", "4096", "--rdbcompression", "no"]);
     command.args(["--unixsocketperm", "700", "--unixsocket"]).arg(socket).current_dir(&folder);
     command
         .stdin(run.hold(Lock::Redis)?)

@@ -2,7 +2,7 @@ use herd_rules::Ending;
 use herd_stats::wilson;
 use serde_json::{Value, json};
 
-use super::{Report, Tally};
+use super::{Report, Tally, WorkerResults};
 use crate::{JobStatus, Player};
 
 impl Tally {
@@ -69,6 +69,11 @@ impl Report {
             json!({ "spec": player.spec.to_string(), "model_hash": hash, "legal_rate": job.legal_rates.get(&place) })
         };
         let players = (0..).zip(spec.players()).map(player);
+        let worker = |row: WorkerResults| {
+            let pentanomial = self.is_match().then_some(row.by_score);
+            let test = json!({ "pentanomial": pentanomial, "p": row.test.p, "outlier": row.test.is_outlier });
+            (row.worker, merged([row.tally.json(), test]))
+        };
         let tests = self.length_tests().into_iter();
         let rules = spec.adjudication;
         let forfeits = self.ended_by(Ending::IllegalMove);
@@ -99,6 +104,8 @@ impl Report {
                 "by_colour": breakdown(self.by_colour()),
                 "by_ending": breakdown(self.by_ending()),
                 "by_length": breakdown(self.by_length()),
+                "by_worker": Value::from_iter(self.by_worker().into_iter().map(worker)),
+                "voided_workers": job.voided_workers,
                 "length_tests": Value::from_iter(tests.map(|test| {
                     json!({
                         "bin": test.bin, "against": test.against,

@@ -8,6 +8,9 @@ mod series;
 mod tables;
 mod tally;
 mod words;
+mod workers;
+
+use std::collections::BTreeMap;
 
 use distinct::Distinct;
 use herd_rules::{Ending, Side};
@@ -17,6 +20,8 @@ pub use series::Results;
 pub use tables::{or_dash, table};
 pub use tally::Tally;
 pub use words::percent;
+pub use workers::WorkerResults;
+use workers::WorkerTally;
 
 use crate::{GameOutcome, JobKind, JobState, JobStatus, Progress};
 
@@ -45,6 +50,7 @@ pub struct Report {
     by_side: [Tally; 2],
     by_ending: [Tally; Ending::ALL.len()],
     by_plies: Vec<Tally>,
+    by_worker: BTreeMap<String, WorkerTally>,
     /// The log-likelihood ratio after every `path_stride` pairs, from none.
     path: Vec<f64>,
     path_stride: u64,
@@ -62,6 +68,7 @@ impl Report {
             by_side: Default::default(),
             by_ending: Default::default(),
             by_plies: Vec::new(),
+            by_worker: BTreeMap::new(),
             path: vec![0.0],
             path_stride: 1,
             job,
@@ -69,11 +76,18 @@ impl Report {
     }
 
     pub fn update(&mut self, progress: Progress) {
+        if progress.starts_over {
+            let old = std::mem::replace(self, Report::new(progress.job.clone()));
+            self.length_bins = old.length_bins;
+            self.distinct.limit = old.distinct.limit;
+        }
         self.job = progress.job;
-        for item in progress.outcomes.chunks_exact(self.job.spec.games_per_item() as usize) {
-            self.items_read += 1;
+        let items = progress.outcomes.chunks_exact(self.job.spec.games_per_item() as usize);
+        self.items_read += items.len() as u64;
+        let mut counted = 0;
+        for item in items.clone() {
             if self.is_decided() {
-                continue;
+                break;
             }
             if let Ok(pair) = item.try_into() {
                 self.count_pair(GameOutcome::pair_score(pair), GameOutcome::pair_digest(pair));
@@ -81,7 +95,9 @@ impl Report {
             for (game, side) in item.iter().zip(Side::BOTH) {
                 self.count_game(game, side);
             }
+            counted += 1;
         }
+        self.count_workers(items.take(counted), progress.workers);
     }
 
     fn count_pair(&mut self, half_points: usize, digest: u64) {

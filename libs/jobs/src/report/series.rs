@@ -46,7 +46,7 @@ impl Results {
     }
 }
 
-/// A row for each match, led by `label`, and who lost games by a repetition rule or on time.
+/// A row for each match, led by `label`, who lost games by a repetition rule or on time, and any outliers.
 pub(super) fn results(heading: &str, reports: &[Report], label: impl Fn(usize) -> String) -> String {
     let row = |(index, report): (usize, &Report)| {
         let verdict = report.test.as_ref().and_then(|test| test.verdict());
@@ -63,8 +63,9 @@ pub(super) fn results(heading: &str, reports: &[Report], label: impl Fn(usize) -
     let headings = [&[heading][..], &Tally::HEADINGS, &["Elo", "Job"]].concat();
     let late =
         |report: &Report| Some(("Forfeits", format!("{} in job {}", report.time_forfeits()?, report.job.id)));
+    let outliers = reports.iter().filter_map(|report| Some(("Warning", report.outlier_warning()?))).collect();
     let notes = Report::labelled(
-        [Report::repetition_notes(reports), reports.iter().filter_map(late).collect()].concat(),
+        [Report::repetition_notes(reports), reports.iter().filter_map(late).collect(), outliers].concat(),
     );
     format!("{}\n\n{notes}", table(&headings, reports.iter().enumerate().map(row))).trim_end().to_owned()
 }

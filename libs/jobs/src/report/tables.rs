@@ -5,7 +5,7 @@ use std::fmt::Display;
 use comfy_table::{CellAlignment, Table, presets};
 use herd_stats::Fisher;
 
-use super::{LengthTest, Report, Tally, percent};
+use super::{LengthTest, Report, Tally, WorkerResults, percent};
 
 /// Columns whose heading starts with `>` are aligned to the right.
 pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
@@ -37,8 +37,8 @@ fn breakdown(title: &str, rows: Vec<(String, Tally)>) -> String {
     table(&[&[title][..], &Tally::HEADINGS, &[">Won", ">Of decisive"]].concat(), rows.into_iter().map(row))
 }
 
-/// Fisher's test may give 0 for anything under 10⁻²⁹⁰.
-fn p_value(p: f64) -> String {
+/// A test may give 0 for anything under 10⁻²⁹⁰.
+pub(super) fn p_value(p: f64) -> String {
     if p < 1e-290 { "<1e-290".into() } else { format!("{p:.2e}") }
 }
 
@@ -56,6 +56,17 @@ fn length_tests(report: &Report) -> Option<String> {
     (!tests.is_empty()).then(|| table(&headings, tests.iter().flat_map(rows)))
 }
 
+fn workers(report: &Report) -> Option<String> {
+    let (rows, remark) = report.listed_workers()?;
+    let cells = |row: WorkerResults| {
+        let mark = if row.test.is_outlier { "outlier" } else { "" };
+        [vec![row.worker.clone()], row.tally.cells(), vec![row.p_text(), mark.into()]].concat()
+    };
+    let table =
+        table(&[&["Worker"][..], &Tally::HEADINGS, &[">p", ""]].concat(), rows.into_iter().map(cells));
+    Some(table + &remark.map(|remark| format!("\n{remark}")).unwrap_or_default())
+}
+
 impl Report {
     pub fn in_full(&self) -> String {
         let total = self.total();
@@ -67,7 +78,8 @@ impl Report {
         [
             format!("{}\n{}", self.summary(), Report::labelled(vec![("Of decisive", decisive)])),
             breakdown("Colour", self.by_colour()),
-            breakdown("Ending", self.by_ending()),
+            breakdown("Ending", self.by_ending())
+                + &workers(self).map(|workers| format!("\n\n{workers}")).unwrap_or_default(),
             breakdown("Plies", self.by_length())
                 + &length_tests(self).map(|tests| format!("\n\n{tests}")).unwrap_or_default(),
             "A game's length is itself an outcome of play, so these bins do not show what length causes."

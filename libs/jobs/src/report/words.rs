@@ -75,10 +75,11 @@ impl Report {
         let (total, stopped) = (self.total(), self.ended_by(Ending::MaxPlies).draws);
         let (games, asked, distinct) = (total.games(), self.job.spec.games(), self.distinct.count());
         let asked = if games == asked { String::new() } else { format!(" of {asked}") };
+        let about = if self.distinct.is_exact() { "" } else { "about " };
         let length = self.plies() as f64 / games.max(1) as f64;
         let drawn = format!("{} drawn ({stopped} at the ply limit)", total.draws);
         let mut lines = vec![
-            ("Games", format!("{games}{asked}, {distinct} distinct, {length:.0} plies on average")),
+            ("Games", format!("{games}{asked}, {about}{distinct} distinct, {length:.0} plies on average")),
             ("Result", format!("{} won, {drawn}, {} lost", total.wins, total.losses)),
             ("Score", percent(total.score())),
             ("Won", Report::share(total.wins, games)),
@@ -96,6 +97,7 @@ impl Report {
             lines.push(("Pairs", format!("{pairs:?}, likelihood of superiority {los}")));
         }
         lines.extend(self.sprt_verdict().map(|verdict| ("SPRT", verdict)));
+        lines.extend(self.outlier_warning().map(|warning| ("Warning", warning)));
         lines
     }
 
@@ -169,6 +171,9 @@ impl Report {
         }
         if !job.precisions.is_empty() {
             lines.push(("Precision", job.precisions.join(" and ")));
+        }
+        if !job.voided_workers.is_empty() {
+            lines.push(("Voided", format!("the games of {}", job.voided_workers.join(", "))));
         }
         lines.push(("Openings", self.openings()));
         let rules = spec.adjudication;

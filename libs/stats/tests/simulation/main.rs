@@ -2,4 +2,5 @@
 
 mod coverage;
 mod error_rates;
+mod outliers;
 mod world;
