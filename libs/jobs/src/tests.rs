@@ -104,11 +104,11 @@ fn distinct_games_are_estimated_well_once_there_are_too_many_to_remember() {
         "job",
         JobSpec::new(Job::plain_match(players(["random"; 2])), None, Rules::Wxf, GAMES),
     );
-    let count = |game_of: fn(u64) -> u64| {
+    let count = |digest_of: fn(u64) -> u64| {
         let outcome = |number: u64| GameOutcome {
             verdict: Verdict::draw(Ending::MaxPlies),
             plies: 1,
-            digest: xxhash_rust::xxh3::xxh3_64(&game_of(number).to_le_bytes()),
+            digest: digest_of(number),
         };
         let outcomes = (0..GAMES).map(outcome).collect();
         let mut report = Report::new(job.clone());
@@ -120,11 +120,18 @@ fn distinct_games_are_estimated_well_once_there_are_too_many_to_remember() {
             starts_over: false,
         });
         assert!(report.summary().contains("about"));
+        assert_eq!(report.json()["distinct_games_estimated"], true);
         report.distinct.count()
     };
-    assert_eq!(count(|number| number), GAMES);
-    assert!(count(|number| number / 2).abs_diff(GAMES / 2) < GAMES / 200);
-    assert!(
-        count(|number| if number.is_multiple_of(2) { 0 } else { number }).abs_diff(GAMES / 2) < GAMES / 200
-    );
+    fn digest(game: u64) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(&game.to_le_bytes())
+    }
+    assert_eq!(count(digest), GAMES);
+    // The sample gets twice its share of these.
+    assert_eq!(count(|number| digest(number) & !(1 << 32)), GAMES);
+    assert!(count(|number| digest(number / 2)).abs_diff(GAMES / 2) < GAMES / 200);
+    let with_one_common_game = count(|number| digest(if number.is_multiple_of(2) { 0 } else { number }));
+    assert!(with_one_common_game.abs_diff(GAMES / 2) < GAMES / 200);
+    let few = report(Job::plain_match(players(["random"; 2])), "wd");
+    assert_eq!(few.json()["distinct_games_estimated"], false);
 }

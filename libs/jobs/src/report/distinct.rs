@@ -70,7 +70,8 @@ impl Distinct {
     /// is poor if one game is repeated very often, so it may not stray far from the count of new games.
     pub fn count(&self) -> u64 {
         let margin = self.new / 200;
-        self.compared.saturating_sub(self.repeated).clamp(self.new - margin, self.new + margin)
+        let unrepeated = self.compared.saturating_sub(self.repeated);
+        unrepeated.clamp(self.new - margin, self.new + margin).min(self.compared)
     }
 }
 

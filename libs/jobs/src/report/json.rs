@@ -92,6 +92,7 @@ impl Report {
                 "repetition_losses": self.repetition_losses(),
                 "pentanomial": self.is_match().then(|| self.pairs.pentanomial()),
                 "distinct_games": self.distinct.count(),
+                "distinct_games_estimated": !self.distinct.is_exact(),
                 "plies": self.plies(),
                 "seconds": job.seconds,
                 "elo": rating.and_then(|rating| rating.elo),
