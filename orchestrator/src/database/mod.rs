@@ -138,6 +138,10 @@ impl Database {
     }
 }
 
+pub(crate) fn job_hash_key(id: &str) -> String {
+    format!("herd:job:{id}")
+}
+
 pub(crate) fn job_key(id: &str, part: &str) -> String {
     format!("herd:job:{id}:{part}")
 }

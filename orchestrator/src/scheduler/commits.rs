@@ -29,7 +29,8 @@ use crate::{
     error::{check_name, locked},
 };
 
-const CHUNK_BYTES: usize = 4 << 20;
+/// No more than this is written together, unless it is one commit.
+const MOST_GROUP_BYTES: usize = 4 << 20;
 /// Refereeing less than this is quicker than handing it to another thread.
 const SMALL_COMMIT_BYTES: usize = 4096;
 /// After writing this many commits together, more are worth a short wait.
@@ -79,7 +80,7 @@ impl Commits {
         let mut group = Vec::new();
         let mut bytes = 0;
         while let Some(next) = queue.front()
-            && (group.is_empty() || bytes + next.bytes <= CHUNK_BYTES)
+            && (group.is_empty() || bytes + next.bytes <= MOST_GROUP_BYTES)
         {
             bytes += next.bytes;
             group.extend(queue.pop_front());
@@ -177,11 +178,7 @@ impl Scheduler {
         let leases = words(BTreeSet::from_iter(items.iter().map(|verified| verified.item.lease)));
         let standing: Option<Vec<StandingLease>> =
             self.database.run("standing_leases", (&job.id, job.attempt, leases)).await?;
-        let log = self.log(&job.id);
-        let Some(standing) = standing else {
-            return log.delete_if_gone().await.and(Err(Error::Retry));
-        };
-        let mut blocks = Blocks::new(standing);
+        let mut blocks = Blocks::new(standing.ok_or(Error::Retry)?);
         let (chunk, counted) = choose(job, items, &mut blocks);
         if counted.is_empty() {
             return Ok(true);
@@ -191,22 +188,25 @@ impl Scheduler {
         let record = Record { counted, ..Record::default() };
         let Range { start: first_item, end: end_item } = record.bounds();
 
+        let log = self.log(&job.id);
         // The objects come first, so that Redis never refers to one that is not there.
         let (hash, record) = tokio::join!(log.store.put_chunk(&job.id, chunk), log.store_if_large(record));
-        let hash = hash?.to_string();
+        let chunk = Part { hash: hash?.to_string(), first_item, end_item, last_record: 0 };
+        let record = record?;
+        let written = Vec::from_iter(record.large.iter().chain([&chunk]).cloned());
         // A trainer takes its rollouts away, so the log does not name them.
         let (chunks, rollouts) = match job.spec.kind() {
-            JobKind::Rollout => (Vec::new(), hash),
-            _ => (vec![Part { hash, first_item, end_item, last_record: 0 }], String::new()),
+            JobKind::Rollout => (Vec::new(), chunk.hash),
+            _ => (vec![chunk], String::new()),
         };
-        let record = prost::Message::encode_to_vec(&Record { chunks, ..record? });
+        let record = prost::Message::encode_to_vec(&Record { chunks, ..record });
         let leases = words(&blocks.advanced);
         let arguments =
             (&job.id, leases, blocks.changes(), record, named_totals(&totals), rollouts, precisions);
         let Some((log_bytes, is_done)) =
             self.database.run::<Option<(usize, bool)>>("commit", arguments).await?
         else {
-            return Ok(false);
+            return log.delete_refused(&written).await.and(Ok(false));
         };
         let [items_done, plies, ..] = totals;
         metrics::counter!("herd_games_total").increment(items_done * job.spec.games_per_item());

@@ -9,7 +9,7 @@ use redis::AsyncCommands;
 use super::{Scheduler, placement, specs};
 use crate::{
     Error,
-    database::{Database, job_key, words},
+    database::{Database, job_hash_key, job_key, words},
     error::{check_name, require},
 };
 
@@ -97,7 +97,7 @@ async fn read(database: &Database, ids: Vec<String>) -> Result<Vec<StoredJob>, E
     let mut reads = redis::pipe();
     for id in &ids {
         check_name("a job's id", id)?;
-        reads.hgetall(format!("herd:job:{id}")).zcard(job_key(id, "leases"));
+        reads.hgetall(job_hash_key(id)).zcard(job_key(id, "leases"));
     }
     let replies: Vec<redis::Value> = reads.query_async(&mut database.redis()).await?;
     let jobs = ids.into_iter().zip(replies.chunks(2));
@@ -194,7 +194,7 @@ impl Scheduler {
             return Ok(None);
         }
         self.running.forget().await;
-        self.log(&job.id).delete_if_gone().await.map(Some)
+        self.log(&job.id).delete_if_gone(|_| true).await.map(Some)
     }
 
     /// Notes whether the job is stuck now, and returns for how long it has been without a break.

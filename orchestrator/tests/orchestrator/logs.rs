@@ -206,6 +206,40 @@ async fn migrating_and_settling_lose_nothing_to_a_failed_write_a_crash_a_collect
     }
 }
 
+/// Redis loses its data at that wait of the work. Returns false if the work had ended before.
+async fn keeps_objects_while_redis_is_lost(cluster: &Cluster, work: impl Future, waits: u32) -> bool {
+    let before = cluster.files();
+    let was_interrupted = interrupt(work, waits, async { cluster.redis::<()>("flushall") }).await.is_some();
+    assert!(before.iter().all(|file| cluster.files().contains(file)), "at wait {waits}");
+    // Numbers follow the clock, and must not recur.
+    cluster.pass(1).await;
+    was_interrupted
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_redis_that_loses_its_data_under_a_writer_takes_no_results_from_the_store() {
+    let cluster = Cluster::start().await;
+    for is_old in [true, false] {
+        for waits in 0.. {
+            unsettled_job(&cluster, &format!("job-{is_old}-{waits}"), is_old).await;
+            if !keeps_objects_while_redis_is_lost(&cluster, cluster.scheduler.settle_all(), waits).await {
+                break;
+            }
+        }
+    }
+    for waits in 0.. {
+        cluster.submit(&format!("running-{waits}"), "random", 9).await;
+        let mut worker = cluster.worker("worker");
+        let lease = worker.lease(&[], 9).await.unwrap();
+        cluster.commit(&lease, 0, drawn("h2e2")).await;
+        let commit = cluster.scheduler.commit(items(&lease, [(1, drawn("h2e2"))]));
+        if !keeps_objects_while_redis_is_lost(&cluster, commit, waits).await {
+            break;
+        }
+        worker.close().await;
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_voided_worker_s_items_are_played_again_by_others_and_a_watcher_starts_over() {
     let cluster = Cluster::start().await;

@@ -8,7 +8,10 @@ use prost::Message;
 use redis::AsyncCommands;
 
 use super::{Counted, Log, Part, Record, TOTALS, WINDOW_ITEMS};
-use crate::{Error, database::job_key};
+use crate::{
+    Error,
+    database::{job_hash_key, job_key},
+};
 
 /// Any record that is added later has a higher one.
 const RECORD_NUMBER: u64 = 1;
@@ -18,11 +21,8 @@ impl Log {
         let mut redis = self.database.redis();
         let outcomes_key = job_key(&self.job, "outcomes");
         // What was stored through Redis 7.2.0 to 7.2.4 may have an exponent.
-        let totals: Vec<Option<f64>> = redis::cmd("HMGET")
-            .arg(format!("herd:job:{}", self.job))
-            .arg(&TOTALS)
-            .query_async(&mut redis)
-            .await?;
+        let totals: Vec<Option<f64>> =
+            redis::cmd("HMGET").arg(job_hash_key(&self.job)).arg(&TOTALS).query_async(&mut redis).await?;
         let mut totals = Vec::from_iter(totals.into_iter().map(|total| total.unwrap_or(0.0) as u64));
         let items_done = totals[0];
         let end_item = redis.strlen::<_, u64>(&outcomes_key).await? / item_bytes as u64;
@@ -57,7 +57,7 @@ impl Log {
         }
         let head = segments.last().map(Part::encode_to_vec);
         if !self.database.run::<bool>("migrate", (&self.job, items_done, head)).await? {
-            self.delete_if_gone().await?;
+            self.delete_refused(&segments).await?;
         }
         Ok(())
     }

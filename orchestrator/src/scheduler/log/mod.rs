@@ -19,7 +19,7 @@ use redis::AsyncCommands;
 use crate::{
     Error,
     blobs::Store,
-    database::{Database, job_key},
+    database::{Database, job_hash_key, job_key},
 };
 
 /// A running job's records are settled once they come to this much.
@@ -143,7 +143,7 @@ impl Log {
         // The records are read first, so that any that are settled meanwhile are found through the head.
         let mut reads = redis::pipe();
         reads.zrangebyscore_withscores(job_key(&self.job, "log"), format!("({after}"), "+inf");
-        reads.cmd("HMGET").arg(format!("herd:job:{}", self.job)).arg(&["head", "item_bytes"]);
+        reads.cmd("HMGET").arg(job_hash_key(&self.job)).arg(&["head", "item_bytes"]);
         loop {
             type Replies = (Vec<(Vec<u8>, f64)>, (Option<Vec<u8>>, Option<usize>));
             let (records, (head, old_item_bytes)): Replies =
@@ -202,10 +202,11 @@ impl Log {
             let old_head = head.as_ref().map(Part::encode_to_vec).unwrap_or_default();
             let segment = Record { earlier: self.segments(head).await?, ..decode(&joined)? };
             // The object comes first, so that Redis never refers to one that is not there.
-            let new_head = self.put(&segment, last).await?.encode_to_vec();
-            let arguments = (&self.job, old_head, new_head, last, numbers.len(), joined.len());
+            let new_head = self.put(&segment, last).await?;
+            let arguments =
+                (&self.job, old_head, new_head.encode_to_vec(), last, numbers.len(), joined.len());
             if !self.database.run::<bool>("settle", arguments).await? {
-                self.delete_if_gone().await?;
+                self.delete_refused(&[new_head]).await?;
             }
         }
     }
@@ -233,18 +234,25 @@ impl Log {
         parts.iter().map(|part| part.hash().map(Some)).collect()
     }
 
-    /// Deletes the objects of a job that has gone, and returns their size. Whoever has written one that Redis
-    /// then refused calls this too, because the job's deletion may have missed it.
-    pub async fn delete_if_gone(&self) -> Result<u64, Error> {
+    /// Deletes objects that Redis has just refused if the job has gone, because its deletion may have missed them.
+    /// The job's others stay, since Redis may have lost its data instead, and a backup then needs them.
+    pub async fn delete_refused(&self, written: &[Part]) -> Result<(), Error> {
+        let hashes = written.iter().map(Part::hash).collect::<Result<HashSet<_>, _>>()?;
+        self.delete_if_gone(|hash| hashes.contains(&hash)).await.map(drop)
+    }
+
+    /// Deletes the chosen objects of a job that has gone, and returns their size.
+    pub async fn delete_if_gone(&self, is_chosen: impl Fn(BlobHash) -> bool) -> Result<u64, Error> {
         if self.job_exists().await? {
             return Ok(0);
         }
         // The job is looked for again after the listing, so that a new job with this id cannot lose any.
-        let chunks = self.store.chunks_of(&self.job).await?;
+        let mut chunks = self.store.chunks_of(&self.job).await?;
+        chunks.retain(|chunk| is_chosen(chunk.object.hash));
         if self.job_exists().await? { Ok(0) } else { self.store.delete_chunks(&chunks).await }
     }
 
     async fn job_exists(&self) -> Result<bool, Error> {
-        Ok(self.database.redis().exists(format!("herd:job:{}", self.job)).await?)
+        Ok(self.database.redis().exists(job_hash_key(&self.job)).await?)
     }
 }
