@@ -81,10 +81,12 @@ impl Position for Board {
         fn in_check(&self) -> bool;
         fn legal_moves(&self, moves: &mut MoveList);
         fn legal_captures(&self, moves: &mut MoveList);
+        fn keep_possible_checks(&self, moves: &mut MoveList);
         fn count_legal_moves(&self) -> usize;
         fn is_legal(&self, candidate: Move) -> bool;
         fn mover_value(&self, legal: Move) -> i32;
         fn captured_value(&self, legal: Move) -> i32;
+        fn can_be_retaken(&self, legal: Move) -> bool;
         fn evaluate(&self) -> i32;
         fn verdict_without_moves(&self) -> Verdict;
         fn verdict_by_rule(&self, history: &History) -> Option<Verdict>;

@@ -124,6 +124,26 @@ impl crate::Position for Position {
         moves.retain(|legal| self.captured_value(*legal) > 0);
     }
 
+    fn keep_possible_checks(&self, moves: &mut MoveList) {
+        let king = self.board.king(!self.board.side_to_move());
+        let straight = cozy_chess::get_rook_moves(king, self.board.occupied());
+        let diagonal = cozy_chess::get_bishop_moves(king, self.board.occupied());
+        moves.retain(|legal| {
+            let [from, to] = [legal.from(), legal.to()].map(|square| Square::index(square.into()));
+            let may_check_by_itself =
+                match self.board.piece_on(from).expect("a legal move starts from a piece") {
+                    // Promotion and en passant are let through.
+                    Kind::Pawn => from.file() != to.file() || legal.promotion() != 0 || diagonal.has(to),
+                    Kind::Knight => cozy_chess::get_knight_moves(king).has(to),
+                    Kind::Bishop => diagonal.has(to),
+                    Kind::Rook => straight.has(to),
+                    Kind::Queen => (straight | diagonal).has(to),
+                    Kind::King => legal.from().abs_diff(legal.to()) == 2,
+                };
+            may_check_by_itself || (straight | diagonal).has(from)
+        });
+    }
+
     fn count_legal_moves(&self) -> usize {
         let mut count = 0;
         self.each_piece(|piece| count += piece.len());
@@ -151,6 +171,19 @@ impl crate::Position for Position {
             || self.kind_on(legal.from()) == Some(Kind::Pawn) && legal.from() % 8 != legal.to() % 8;
         let captured = self.kind_on(legal.to()).or_else(|| pawn_changes_file().then_some(Kind::Pawn));
         captured.map_or(0, |kind| VALUES[kind as usize])
+    }
+
+    fn can_be_retaken(&self, legal: Move) -> bool {
+        let [from, to] = [legal.from(), legal.to()].map(|square| Square::index(square.into()));
+        let us = self.board.side_to_move();
+        let occupied = self.board.occupied() ^ from.bitboard();
+        let pieces = |kind| self.board.pieces(kind);
+        let attackers = (cozy_chess::get_pawn_attacks(to, us) & pieces(Kind::Pawn))
+            | (cozy_chess::get_knight_moves(to) & pieces(Kind::Knight))
+            | (cozy_chess::get_bishop_moves(to, occupied) & (pieces(Kind::Bishop) | pieces(Kind::Queen)))
+            | (cozy_chess::get_rook_moves(to, occupied) & (pieces(Kind::Rook) | pieces(Kind::Queen)))
+            | (cozy_chess::get_king_moves(to) & pieces(Kind::King));
+        !attackers.is_disjoint(self.board.colors(!us))
     }
 
     fn evaluate(&self) -> i32 {

@@ -31,6 +31,13 @@ impl Referee {
         kept.map(|(&legal, _)| legal).collect()
     }
 
+    /// The keys of the positions whose next return would have a repetition judged, and so may lose the game.
+    pub fn keys_near_forfeit(&self) -> Vec<u64> {
+        let Board::Xiangqi(position) = self.board() else { return Vec::new() };
+        let keys = &self.history.keys[self.moves().len().saturating_sub(position.plies_since_capture())..];
+        (4..keys.len()).filter(|&ply| keys[..ply].contains(&keys[ply])).map(|ply| keys[ply]).collect()
+    }
+
     /// Whether the last move of the side to move checked or chased, as all of a loser's must.
     fn was_forcing(&self) -> bool {
         matches!(self.board(), Board::Xiangqi(position) if position.was_forcing(&self.history))

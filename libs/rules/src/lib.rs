@@ -16,6 +16,7 @@
 
 mod board;
 pub mod chess;
+mod exchanges;
 mod forfeits;
 mod game;
 mod moves;

@@ -14,6 +14,8 @@ pub trait Position: Clone {
     fn legal_moves(&self, moves: &mut MoveList);
     /// The legal moves that capture.
     fn legal_captures(&self, moves: &mut MoveList);
+    /// Leaves those of these legal moves that give check, and a few others. It plays none of them.
+    fn keep_possible_checks(&self, moves: &mut MoveList);
     fn count_legal_moves(&self) -> usize;
     fn is_legal(&self, candidate: Move) -> bool;
     /// The move must be legal: any other may panic or leave nonsense.
@@ -23,6 +25,8 @@ pub trait Position: Clone {
     fn mover_value(&self, legal: Move) -> i32;
     /// What the captured piece is worth, or 0.
     fn captured_value(&self, legal: Move) -> i32;
+    /// Whether the opponent could take the piece that makes this move. Pins are ignored.
+    fn can_be_retaken(&self, legal: Move) -> bool;
     /// A rough worth of the position to the side to move: material and placement.
     fn evaluate(&self) -> i32;
 

@@ -1,5 +1,5 @@
 use super::{Kind, Placement, Squares, attacks};
-use crate::{Move, Side};
+use crate::{Move, MoveList, Side};
 
 /// The moves that leave a square in `from` or enter one in `to`.
 struct Moves {
@@ -88,6 +88,25 @@ impl Placement {
             risks.from |= attacks::diagonal_neighbours(general);
         }
         risks
+    }
+
+    pub(super) fn keep_possible_checks(&self, side: Side, moves: &mut MoveList) {
+        let general = self.general(!side);
+        let exposing = self.risks(!side);
+        let lines = attacks::lines(general);
+        let mut checking_squares = [Squares::NONE; 7];
+        checking_squares[Kind::Soldier as usize] = attacks::soldier_sources(side, general);
+        checking_squares[Kind::Horse as usize] = attacks::Occupancy::default().horse_sources(general);
+        checking_squares[Kind::Cannon as usize] = self.occupancy.cannon(general);
+        checking_squares[Kind::Chariot as usize] = self.occupancy.chariot(general);
+        moves.retain(|legal| {
+            let (from, to) = (legal.from(), legal.to());
+            let kind = self.piece_on(from).expect("a legal move starts from a piece").kind();
+            // A cannon that moves along the general's line may have been its own screen.
+            (checking_squares[kind as usize] | exposing.to).has(to)
+                || exposing.from.has(from)
+                || (kind == Kind::Cannon && lines.has(from) && lines.has(to))
+        });
     }
 
     /// Whether the piece on `from` may capture or move to `to`, were it its owner's turn.

@@ -139,6 +139,20 @@ impl Placement {
         !self.threatens(self.of_side(!side) - Squares::only(to), !side, general, &occupancy)
     }
 
+    /// Whether `side` attacks an enemy piece once it has made this move.
+    #[inline]
+    pub(super) fn can_take_after(&self, side: Side, from: u8, to: u8) -> bool {
+        let mut occupancy = self.occupancy;
+        occupancy.clear(from);
+        let guards = (attacks::advisor(to) & self.of_kind(Kind::Advisor))
+            | (attacks::general(to) & self.of_kind(Kind::General));
+        let elephants = occupancy.elephant(to) & self.of_kind(Kind::Elephant);
+        let pieces = self.of_side(side);
+        (Squares::palace(side).has(to) && guards.meets(pieces))
+            || elephants.meets(pieces)
+            || self.threatens(pieces - self.of_kind(Kind::General), side, to, &occupancy)
+    }
+
     /// Whether one of these pieces of `side` would take a general on `target`.
     #[inline(always)]
     fn threatens(&self, pieces: Squares, side: Side, target: u8, occupancy: &Occupancy) -> bool {

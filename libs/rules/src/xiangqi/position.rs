@@ -97,6 +97,10 @@ impl crate::Position for Position {
         self.moves_to(self.placement.of_side(!self.side), moves);
     }
 
+    fn keep_possible_checks(&self, moves: &mut MoveList) {
+        self.placement.keep_possible_checks(self.side, moves);
+    }
+
     #[inline]
     fn count_legal_moves(&self) -> usize {
         self.placement.count_legal_moves(self.side, self.in_check)
@@ -138,6 +142,11 @@ impl crate::Position for Position {
     #[inline]
     fn captured_value(&self, legal: Move) -> i32 {
         self.value_on(legal.to())
+    }
+
+    #[inline]
+    fn can_be_retaken(&self, legal: Move) -> bool {
+        self.placement.can_take_after(!self.side, legal.from(), legal.to())
     }
 
     #[inline]
