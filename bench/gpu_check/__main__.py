@@ -15,7 +15,7 @@ from pathlib import Path
 from ..herd import Herd
 from . import rows
 
-FAMILIES = ("sighted", "board", "elephantformer", "chess-llama", "chessgpt")
+FAMILIES = ("sighted", "tactical", "board", "elephantformer", "chess-llama", "chessgpt")
 # Each stage's parts run side by side, and must end this many seconds into the run. A part is the module that
 # lists its checks, and that module's argument. Speeds are measured alone.
 STAGES = [

@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, collections::HashMap};
 
-use herd_checkpoint::{Block, Config, FeedForward, Norm, NormPlace, Precision, Shape, Weights};
+use herd_checkpoint::{Attention, Block, Config, FeedForward, Norm, NormPlace, Precision, Shape, Weights};
 use herd_encoding::{Bags, VALUE_OUTPUTS, squares};
 use herd_model::{Sequences, rope};
 use tch::{Kind, Tensor};
@@ -167,8 +167,9 @@ impl Decoder {
         let rotation =
             self.rotation.as_ref().map(|tables| tables.each_ref().map(|table| table.narrow(0, 0, length)));
         for block in &self.weights.blocks {
-            stream =
-                self.residual(stream, &block.attention_norm, |x| self.attention(block, x, rotation.as_ref()));
+            if let Some(parts) = &block.attention {
+                stream = self.residual(stream, &parts.norm, |x| self.attention(parts, x, rotation.as_ref()));
+            }
             stream = self.residual(stream, &block.feed_forward_norm, |x| self.feed_forward(block, x));
         }
         stream
@@ -229,17 +230,17 @@ impl Decoder {
         x.to_kind(self.kind).linear(&layer.weight.to_kind(self.kind), bias)
     }
 
-    fn attention(&self, block: &Block<Parameter>, x: &Tensor, rotation: Option<&[Tensor; 2]>) -> Tensor {
+    fn attention(&self, parts: &Attention<Parameter>, x: &Tensor, rotation: Option<&[Tensor; 2]>) -> Tensor {
         let (heads, kv_heads) = (self.shape.heads as i64, self.shape.kv_heads() as i64);
         let head_width = self.shape.head_width() as i64;
         let all_heads = self
-            .linear(&block.qkv, x)
+            .linear(&parts.qkv, x)
             .to_kind(self.attention_kind)
             .unflatten(-1, [heads + 2 * kv_heads, head_width]);
         let qkv = all_heads.split_with_sizes([heads, kv_heads, kv_heads], 2);
         let [queries, keys] = [0, 1].map(|index| {
             let mut x = qkv[index].shallow_clone();
-            if let Some(norms) = &block.qk_norms {
+            if let Some(norms) = &parts.qk_norms {
                 x = self.norm(&norms[index], &x, Norm::Rms);
             }
             if let Some([cosines, signed_sines]) = rotation {
@@ -260,7 +261,7 @@ impl Decoder {
                 heads != kv_heads,
             )
         });
-        self.linear(&block.attention_out, &mixed.transpose(1, 2).flatten(2, 3))
+        self.linear(&parts.out, &mixed.transpose(1, 2).flatten(2, 3))
     }
 
     fn feed_forward(&self, block: &Block<Parameter>, x: &Tensor) -> Tensor {

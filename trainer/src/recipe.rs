@@ -134,6 +134,7 @@ impl From<Preset> for Recipe {
             precision: None,
         };
         match preset.name {
+            "tactical-tiny" => Recipe { batch_games: 64, ..tiny },
             "sighted-small" => Recipe { batch_games: 48, learning_rate: 1.5e-3, ..tiny },
             "sighted-base" | "board-base" => Recipe { batch_games: 256, learning_rate: 8e-4, ..tiny },
             "elephantformer" => Recipe {

@@ -33,6 +33,9 @@ pub struct Config {
 pub struct Shape {
     pub width: usize,
     pub layers: usize,
+    /// Without it a block is only its feed-forward layer, so the model sees only the present position.
+    #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
+    pub attention: bool,
     pub heads: usize,
     /// Fewer than `heads` for grouped queries; as many when left out.
     pub kv_heads: Option<usize>,
@@ -57,6 +60,10 @@ pub struct Shape {
     /// Only a model that has been widened for the kernels has any, so it is never stored.
     #[serde(skip)]
     pub padding: Padding,
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// How many of the stream's values, and of each head's, are zeros that norms and RoPE must leave out.
@@ -111,6 +118,10 @@ pub enum ConfigError {
     Tied(Family),
     #[error("the board family's squares are in no order, so shape.positions must be \"learned\"")]
     Rotated,
+    #[error(
+        "shape.attention can be false only in the sighted and tactical families, with no learned positions"
+    )]
+    NoAttention,
     #[error("unknown precision {0:?}: the precisions are f32, bf16 and int8")]
     Precision(String),
     #[error("unknown preset {0:?}: the presets are {names}", names = crate::Preset::names())]
@@ -134,6 +145,11 @@ impl Config {
         }
         if family == Family::Board && shape.positions != Positions::Learned {
             return Err(ConfigError::Rotated);
+        }
+        if !shape.attention
+            && (!family.sees_the_board_in_one_token() || shape.positions == Positions::Learned)
+        {
+            return Err(ConfigError::NoAttention);
         }
         let vocabulary = family.vocabulary(game, tokens)?;
         Ok(Config {
@@ -159,7 +175,8 @@ impl Config {
     }
 
     pub fn encoding(&self) -> Encoding {
-        Encoding::new(self.family, self.game, &self.vocabulary, self.shape.context, self.value_outputs())
+        let Shape { context, attention, .. } = self.shape;
+        Encoding::new(self.family, self.game, &self.vocabulary, context, attention, self.value_outputs())
             .expect("a configuration is checked")
     }
 

@@ -113,7 +113,21 @@ impl Checkpoint {
         if self.config.value_outputs().is_some() {
             return self;
         }
-        let config = Config { added_value_head: true, ..self.config.clone() };
+        self.with_added_rows(Config { added_value_head: true, ..self.config.clone() })
+    }
+
+    /// A `sighted` model as a `tactical` one that makes the same moves, and has yet to learn from its further inputs.
+    pub fn with_tactical_inputs(self) -> Checkpoint {
+        if self.config.family != Family::Sighted {
+            return self;
+        }
+        let family = Family::Tactical;
+        let vocabulary = family.vocabulary(self.config.game, Vec::new()).expect("it plays every game");
+        self.with_added_rows(Config { family, vocabulary, ..self.config.clone() })
+    }
+
+    /// The rows that this configuration's tensors have beyond its own are zeros.
+    fn with_added_rows(&self, config: Config) -> Checkpoint {
         let mut values = Vec::with_capacity(config.parameters());
         for (name, place) in config.tensor_ranges() {
             values.extend(self.tensor(&name));

@@ -74,16 +74,20 @@ pub struct Weights<T> {
 }
 
 pub struct Block<T> {
-    pub attention_norm: T,
-    /// The rows of Q, K and V, stacked.
-    pub qkv: T,
-    /// The norms of queries and of keys.
-    pub qk_norms: Option<[T; 2]>,
-    pub attention_out: T,
+    pub attention: Option<Attention<T>>,
     pub feed_forward_norm: T,
     /// For SwiGLU, the gate's rows and then the others.
     pub up: T,
     pub down: T,
+}
+
+pub struct Attention<T> {
+    pub norm: T,
+    /// The rows of Q, K and V, stacked.
+    pub qkv: T,
+    /// The norms of queries and of keys.
+    pub qk_norms: Option<[T; 2]>,
+    pub out: T,
 }
 
 impl<T> Weights<T> {
@@ -116,29 +120,23 @@ impl<T> Weights<T> {
                 part(&format!("blocks.{layer}.{name}"), role, rows, columns, has_bias)
             };
             let up_rows = if shape.feed_forward == FeedForward::Swiglu { 2 * inner } else { inner };
+            let attention = || {
+                let qkv_rows = shape.query_width() + 2 * shape.kv_width();
+                Ok(Attention {
+                    norm: part("attention_norm", Role::Norm, width, 1, shifts)?,
+                    qkv: part("qkv", Role::Linear, qkv_rows, width, shape.biases)?,
+                    qk_norms: match shape.qk_norm {
+                        true => Some([
+                            part("query_norm", Role::Norm, shape.head_width(), 1, false)?,
+                            part("key_norm", Role::Norm, shape.head_width(), 1, false)?,
+                        ]),
+                        false => None,
+                    },
+                    out: part("attention_out", Role::Residual, width, shape.query_width(), shape.biases)?,
+                })
+            };
             blocks.push(Block {
-                attention_norm: part("attention_norm", Role::Norm, width, 1, shifts)?,
-                qkv: part(
-                    "qkv",
-                    Role::Linear,
-                    shape.query_width() + 2 * shape.kv_width(),
-                    width,
-                    shape.biases,
-                )?,
-                qk_norms: match shape.qk_norm {
-                    true => Some([
-                        part("query_norm", Role::Norm, shape.head_width(), 1, false)?,
-                        part("key_norm", Role::Norm, shape.head_width(), 1, false)?,
-                    ]),
-                    false => None,
-                },
-                attention_out: part(
-                    "attention_out",
-                    Role::Residual,
-                    width,
-                    shape.query_width(),
-                    shape.biases,
-                )?,
+                attention: shape.attention.then(attention).transpose()?,
                 feed_forward_norm: part("feed_forward_norm", Role::Norm, width, 1, shifts)?,
                 up: part("up", Role::Linear, up_rows, width, shape.biases)?,
                 down: part("down", Role::Residual, width, inner, shape.biases)?,

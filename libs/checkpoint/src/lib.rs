@@ -14,7 +14,7 @@ pub use config::{
 };
 pub use file::{Checkpoint, CheckpointError, write_new_files};
 pub use herd_encoding::{Family, Vocabulary};
-pub use layout::{Block, Part, Role, Weights};
+pub use layout::{Attention, Block, Part, Role, Weights};
 pub use origin::{DataSource, Origin, Parent};
 pub use presets::Preset;
 pub use probe::Probe;

@@ -15,6 +15,9 @@ pub struct Origin {
     pub seed: u64,
     pub step: u64,
     pub positions: u64,
+    /// Those that self-play with search has taught it, in this run and those that led to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub self_play_positions: Option<u64>,
     pub validation_loss: Option<f64>,
     /// Every key of the run's settings, and its budget.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -17,6 +17,7 @@ impl Shape {
         let llama = Shape {
             width,
             layers,
+            attention: true,
             heads,
             kv_heads: None,
             head_width: None,
@@ -35,6 +36,7 @@ impl Shape {
         };
         match family {
             Family::Sighted => Shape { norm_epsilon: 1e-5, rope_theta: 1000.0, ..llama },
+            Family::Tactical => Shape { norm_epsilon: 1e-5, attention: false, ..llama },
             Family::Board => Shape { norm_epsilon: 1e-5, positions: Positions::Learned, ..llama },
             Family::ChessLlama => llama,
             Family::Chessgpt => Shape { qk_norm: true, tied: true, ..llama },
@@ -57,10 +59,12 @@ const fn preset(name: &'static str, family: Family, size: [usize; 5]) -> Preset 
 
 impl Preset {
     /// The first is the default. One that is named after its family is the published model.
-    pub const ALL: [Preset; 12] = [
+    pub const ALL: [Preset; 13] = [
         preset("sighted-tiny", Family::Sighted, [128, 2, 4, 256, 128]),
         preset("sighted-small", Family::Sighted, [256, 4, 4, 512, 128]),
         preset("sighted-base", Family::Sighted, [512, 8, 8, 1024, 256]),
+        // With no attention, the context only cuts games up, so that a batch mixes many.
+        preset("tactical-tiny", Family::Tactical, [128, 2, 4, 256, 32]),
         // A board model has no past to see. Its short context only cuts games up, so that a batch mixes many.
         preset("board-tiny", Family::Board, [64, 2, 2, 128, 16]),
         preset("board-base", Family::Board, [256, 8, 8, 768, 16]),

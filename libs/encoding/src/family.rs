@@ -21,6 +21,7 @@ pub enum Family {
     ChessLlama,
     Chessgpt,
     Board,
+    Tactical,
 }
 
 /// Rows of the embedding and of the head.
@@ -49,7 +50,7 @@ impl Family {
     /// `tokens` is for a family that has a token a move. With none, it gets its usual ones.
     pub fn vocabulary(self, game: Game, mut tokens: Vec<String>) -> Result<Vocabulary, EncodingError> {
         let (inputs, outputs) = match (self, game) {
-            (Family::Sighted, _) => sighted::sizes(game),
+            (Family::Sighted | Family::Tactical, _) => sighted::sizes(self, game),
             (Family::Board, _) => squares::sizes(game),
             (Family::Elephantformer, Game::Chess) => return Err(EncodingError::Game { family: self, game }),
             (Family::Elephantformer, Game::Xiangqi) => {
@@ -76,7 +77,11 @@ impl Family {
 
     /// A family that does not see the board sees only moves, so its games must begin at the usual start.
     pub fn sees_the_board(self) -> bool {
-        matches!(self, Family::Sighted | Family::Board)
+        self.sees_the_board_in_one_token() || self == Family::Board
+    }
+
+    pub fn sees_the_board_in_one_token(self) -> bool {
+        matches!(self, Family::Sighted | Family::Tactical)
     }
 
     /// Whether its prompt says who is to win, so that each side needs a sequence of its own.
@@ -93,6 +98,7 @@ impl fmt::Display for Family {
             Family::ChessLlama => "chess-llama",
             Family::Chessgpt => "chessgpt",
             Family::Board => "board",
+            Family::Tactical => "tactical",
         })
     }
 }

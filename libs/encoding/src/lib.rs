@@ -95,6 +95,8 @@ pub struct Encoding {
     pub game: Game,
     /// In tokens.
     pub context: usize,
+    /// Without it, a position's token is all that the model sees.
+    pub has_attention: bool,
     outputs: usize,
     value_outputs: Option<Range<u16>>,
     move_ids: Option<MoveIds>,
@@ -107,13 +109,22 @@ impl Encoding {
         game: Game,
         vocabulary: &Vocabulary,
         context: usize,
+        has_attention: bool,
         value_outputs: Option<Range<u16>>,
     ) -> Result<Encoding, EncodingError> {
         let move_ids = family
             .has_one_token_per_move()
             .then(|| MoveIds::new(family, game, &vocabulary.tokens))
             .transpose()?;
-        Ok(Encoding { family, game, context, outputs: vocabulary.outputs, value_outputs, move_ids })
+        Ok(Encoding {
+            family,
+            game,
+            context,
+            has_attention,
+            outputs: vocabulary.outputs,
+            value_outputs,
+            move_ids,
+        })
     }
 
     pub fn check_start(&self, start: &Board) -> Result<(), EncodingError> {
@@ -133,7 +144,7 @@ impl Encoding {
             (Some(move_ids), _) => move_ids.encoder(start, winner),
             (None, Family::Elephantformer) => Box::new(Coordinates { board: start, last: None }),
             (None, Family::Board) => squares::encoder(start),
-            (None, _) => sighted::encoder(start),
+            (None, _) => sighted::encoder(self.family, start),
         }
     }
 
@@ -153,7 +164,11 @@ impl Encoding {
 
     /// The first ply that the model sees when it moves at `ply`. A game that outgrows the context keeps its
     /// newer half, so the cache is refilled once every half context. It is always even.
+    /// With no attention, windows only cut a game up for training, and need not overlap.
     pub fn window_start(&self, ply: usize) -> usize {
+        if !self.has_attention {
+            return ply - ply % self.window();
+        }
         let half = self.window() / 4 * 2;
         ply.checked_sub(self.window()).map_or(0, |beyond| (beyond / half + 1) * half)
     }
@@ -162,7 +177,7 @@ impl Encoding {
     /// each. Empty for a family that scores only legal moves.
     pub fn softmaxes(&self) -> Vec<usize> {
         match self.family {
-            Family::Sighted | Family::Board => Vec::new(),
+            Family::Sighted | Family::Tactical | Family::Board => Vec::new(),
             Family::Elephantformer => COORDINATE_HEADS.into(),
             Family::ChessLlama | Family::Chessgpt => vec![self.outputs],
         }

@@ -1,6 +1,6 @@
 //! A step of cached decoding, written once over the kernels that each device supplies.
 
-use herd_checkpoint::{Config, NormPlace, Shape, Weights};
+use herd_checkpoint::{Block, Config, NormPlace, Shape, Weights};
 
 use crate::ModelError;
 
@@ -68,7 +68,9 @@ impl<P> Network<P> {
     pub fn run<K: Kernels<Part = P>>(&self, kernels: &mut K, batch: &K::Batch) -> Done {
         self.begin(kernels, batch)?;
         (0..self.layers()).try_for_each(|layer| {
-            kernels.attend(batch, self.attention(layer))?;
+            if self.shape.attention {
+                kernels.attend(batch, self.attention(layer))?;
+            }
             self.after_attention(kernels, layer)
         })
     }
@@ -77,14 +79,14 @@ impl<P> Network<P> {
     pub fn begin<K: Kernels<Part = P>>(&self, kernels: &mut K, batch: &K::Batch) -> Done {
         let (weights, first) = (&self.weights, &self.weights.blocks[0]);
         kernels.embed(batch, &weights.embedding, weights.positions.as_ref())?;
-        kernels.normalise((self.shape.norm_place == NormPlace::Pre).then_some(&first.attention_norm))?;
-        kernels.project(&first.qkv)
+        kernels.normalise((self.shape.norm_place == NormPlace::Pre).then_some(first_norm(first)))?;
+        project_qkv(kernels, first)
     }
 
     pub fn attention(&self, layer: usize) -> LayerAttention<'_, P> {
         LayerAttention {
             number: layer % self.shape.layers,
-            qk_norms: self.weights.blocks[layer].qk_norms.as_ref(),
+            qk_norms: self.weights.blocks[layer].attention.as_ref().and_then(|own| own.qk_norms.as_ref()),
             // Nothing reads the last layer's output except where a move is wanted.
             only_wanted: layer + 1 == self.layers() && self.is_causal(),
         }
@@ -93,18 +95,25 @@ impl<P> Network<P> {
     /// Up to the next attention, or to the head.
     pub fn after_attention(&self, kernels: &mut impl Kernels<Part = P>, layer: usize) -> Done {
         let (block, next) = (&self.weights.blocks[layer], self.weights.blocks.get(layer + 1));
-        let (norm_after_attention, norm_after_block) = match self.shape.norm_place {
-            NormPlace::Pre => (
-                &block.feed_forward_norm,
-                next.map(|next| &next.attention_norm).or(self.weights.final_norm.as_ref()),
-            ),
-            NormPlace::Post => (&block.attention_norm, Some(&block.feed_forward_norm)),
-        };
-        kernels.project_into_stream(&block.attention_out)?;
-        kernels.normalise(Some(norm_after_attention))?;
+        let is_pre_norm = self.shape.norm_place == NormPlace::Pre;
+        if let Some(attention) = &block.attention {
+            kernels.project_into_stream(&attention.out)?;
+            kernels.normalise(Some(if is_pre_norm { &block.feed_forward_norm } else { &attention.norm }))?;
+        }
         kernels.project_and_activate(&block.up)?;
         kernels.project_into_stream(&block.down)?;
-        kernels.normalise(norm_after_block)?;
-        next.map_or(Ok(()), |next| kernels.project(&next.qkv))
+        kernels.normalise(match is_pre_norm {
+            true => next.map(first_norm).or(self.weights.final_norm.as_ref()),
+            false => Some(&block.feed_forward_norm),
+        })?;
+        next.map_or(Ok(()), |next| project_qkv(kernels, next))
     }
+}
+
+fn first_norm<P>(block: &Block<P>) -> &P {
+    block.attention.as_ref().map_or(&block.feed_forward_norm, |attention| &attention.norm)
+}
+
+fn project_qkv<K: Kernels>(kernels: &mut K, block: &Block<K::Part>) -> Done {
+    block.attention.as_ref().map_or(Ok(()), |attention| kernels.project(&attention.qkv))
 }

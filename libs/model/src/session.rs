@@ -43,8 +43,8 @@ impl Model {
     }
 
     fn bytes_per_token(&self) -> usize {
-        // The board family keeps nothing from one step to the next.
-        let layers = if self.config.squares().is_some() { 0 } else { self.config.shape.layers };
+        let keeps_the_past = self.config.shape.attention && self.config.squares().is_none();
+        let layers = if keeps_the_past { self.config.shape.layers } else { 0 };
         2 * self.config.shape.kv_width() * layers * self.loaded.cache_precision().bytes()
     }
 
@@ -113,6 +113,17 @@ struct Strand {
     positions: usize,
     tokens: usize,
     pages: Vec<u32>,
+}
+
+impl Strand {
+    fn new(encoder: Box<dyn Encoder>, window: usize) -> Strand {
+        Strand { encoder, ply: 0, window, positions: 0, tokens: 0, pages: Vec::new() }
+    }
+
+    fn advance_through(&mut self, moves: &[Move]) {
+        moves[self.ply..].iter().for_each(|&played| self.encoder.advance(played));
+        self.ply = moves.len();
+    }
 }
 
 /// Names an answer of the step that is submitted next.
@@ -195,7 +206,10 @@ impl Session {
             // The forks ask for the other side too, and would each have to read the whole game.
             self.extend(sequence, !winner, moves);
         }
-        let strand = self.extend(sequence, winner, moves);
+        let strand = match self.encoding.has_attention {
+            true => self.extend(sequence, winner, moves),
+            false => self.add_last_position(sequence, moves),
+        };
         let batch = &mut self.batch;
         batch.wanted.push(batch.tokens.len() as u32 - 1);
         self.value_outputs.clone().for_each(|output| batch.choices.push(&[output]));
@@ -206,6 +220,18 @@ impl Session {
         Question(batch.wanted.len() - 1)
     }
 
+    /// Adds the one token that a model with no attention sees. It needs no cache.
+    fn add_last_position<'a>(&mut self, sequence: &'a mut Sequence, moves: &[Move]) -> &'a Strand {
+        let begin = || Strand::new(self.encoding.encoder(sequence.start.clone(), Side::First), 0);
+        let strand = sequence.strands[0].get_or_insert_with(begin);
+        strand.advance_through(moves);
+        strand.encoder.push_tokens(true, &mut self.batch.tokens);
+        for list in [&mut self.batch.positions, &mut self.batch.lasts, &mut self.batch.page_starts] {
+            list.push(0);
+        }
+        strand
+    }
+
     /// Adds to the batch the tokens that one of the sequence's strands has not seen.
     fn extend<'a>(&mut self, sequence: &'a mut Sequence, winner: Side, moves: &[Move]) -> &'a Strand {
         let (window, batch) = (self.encoding.window_start(sequence.horizon), &mut self.batch);
@@ -213,15 +239,13 @@ impl Session {
         if let Some(outgrown) = slot.take_if(|strand| strand.window != window) {
             self.pages.release(&outgrown.pages);
         }
-        let strand = slot.get_or_insert_with(|| {
-            let encoder = self.encoding.encoder(sequence.start.clone(), winner);
-            Strand { encoder, ply: 0, window, positions: 0, tokens: 0, pages: Vec::new() }
-        });
+        let begin = || Strand::new(self.encoding.encoder(sequence.start.clone(), winner), window);
+        let strand = slot.get_or_insert_with(begin);
         assert!(moves.len() >= window + strand.positions, "a position is asked about once");
         for ply in window + strand.positions..=moves.len() {
-            moves[strand.ply..ply].iter().for_each(|&played| strand.encoder.advance(played));
+            strand.advance_through(&moves[..ply]);
             strand.encoder.push_tokens(ply == window, &mut batch.tokens);
-            (strand.ply, strand.positions) = (ply, strand.positions + 1);
+            strand.positions += 1;
         }
         if let Some(last) = strand.pages.last_mut()
             && !strand.tokens.is_multiple_of(PAGE)

@@ -88,6 +88,7 @@ fn legal_moves_logits_and_their_gradient_match() {
             qk_norm: true,
             ..shape
         }),
+        Case::new(Game::Chess, Family::Tactical, |shape| Shape { attention: false, ..shape }),
         Case::new(Game::Xiangqi, Family::Board, |_| Shape::of(Family::Board, [32, 2, 2, 48, 112])),
         Case::new(Game::Chess, Family::Board, |_| Shape {
             norm: Norm::Layer,

@@ -1,4 +1,5 @@
-//! The `sighted` family: a token a ply that holds the whole board, seen from the mover's side.
+//! The `sighted` family: a token a ply that holds the whole board, seen from the mover's side. The `tactical`
+//! family adds rows to that token.
 //!
 //! The features of a move need the attacks after it. They are worked out for many moves at once, a move in
 //! each lane of a vector, with the best instructions that the processor has.
@@ -8,6 +9,7 @@
 mod chess;
 mod contents;
 mod lanes;
+mod material;
 mod moves;
 mod safety;
 #[cfg(test)]
@@ -18,27 +20,28 @@ use fearless_simd::{Level, Simd, dispatch};
 use herd_rules::{Board, Game, Move};
 
 use super::{
-    Bags, Encoder, VALUE_OUTPUTS,
+    Bags, Encoder, Family, VALUE_OUTPUTS,
     history::{History, STREAKS},
     tables::{Table, tables},
 };
 
 /// Rows of the embedding and of the head.
-pub(super) fn sizes(game: Game) -> (usize, usize) {
-    match game {
-        Game::Xiangqi => (xiangqi::INPUTS, xiangqi::OUTPUTS),
-        Game::Chess => (chess::INPUTS, chess::OUTPUTS),
-    }
+pub(super) fn sizes(family: Family, game: Game) -> (usize, usize) {
+    let (inputs, tactical_inputs, outputs) = match game {
+        Game::Xiangqi => (xiangqi::INPUTS, xiangqi::TACTICAL_INPUTS, xiangqi::OUTPUTS),
+        Game::Chess => (chess::INPUTS, chess::TACTICAL_INPUTS, chess::OUTPUTS),
+    };
+    (if family == Family::Tactical { tactical_inputs } else { inputs }, outputs)
 }
 
-pub(super) fn encoder(board: Board) -> Box<dyn Encoder> {
-    encoder_using(Level::new(), board)
+pub(super) fn encoder(family: Family, board: Board) -> Box<dyn Encoder> {
+    encoder_using(Level::new(), family, board)
 }
 
-fn encoder_using(instructions: Level, board: Board) -> Box<dyn Encoder> {
+fn encoder_using(instructions: Level, family: Family, board: Board) -> Box<dyn Encoder> {
     match board.game() {
-        Game::Xiangqi => Box::new(Sighted::<xiangqi::Xiangqi>::new(instructions, board)),
-        Game::Chess => Box::new(Sighted::<chess::Chess>::new(instructions, board)),
+        Game::Xiangqi => Box::new(Sighted::<xiangqi::Xiangqi>::new(instructions, family, board)),
+        Game::Chess => Box::new(Sighted::<chess::Chess>::new(instructions, family, board)),
     }
 }
 
@@ -47,6 +50,8 @@ trait Features: Clone + Send + 'static {
     fn new<S: Simd>(simd: S, board: Board) -> Self;
     fn history(&self) -> &History;
     fn advance<S: Simd>(&mut self, simd: S, legal: Move);
+    /// Leaves the token open.
+    fn push_tactical_rows(&self, tokens: &mut Bags);
     fn push_tokens<S: Simd>(&self, simd: S, tokens: &mut Bags);
     fn push_choices<S: Simd>(&self, simd: S, legal: &[Move], choices: &mut Bags);
 }
@@ -55,11 +60,12 @@ trait Features: Clone + Send + 'static {
 struct Sighted<F> {
     features: F,
     instructions: Level,
+    family: Family,
 }
 
 impl<F: Features> Sighted<F> {
-    fn new(instructions: Level, board: Board) -> Sighted<F> {
-        Sighted { features: dispatch!(instructions, simd => F::new(simd, board)), instructions }
+    fn new(instructions: Level, family: Family, board: Board) -> Sighted<F> {
+        Sighted { features: dispatch!(instructions, simd => F::new(simd, board)), instructions, family }
     }
 }
 
@@ -77,6 +83,9 @@ impl<F: Features> Encoder for Sighted<F> {
     }
 
     fn push_tokens(&self, _opens_window: bool, tokens: &mut Bags) {
+        if self.family == Family::Tactical {
+            self.features.push_tactical_rows(tokens);
+        }
         dispatch!(self.instructions, simd => self.features.push_tokens(simd, tokens));
     }
 

@@ -4,7 +4,7 @@ use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::encoder_using;
-use crate::{Bags, Encoder};
+use crate::{Bags, Encoder, Family};
 
 /// The usual start, then pieces where no game puts them, many moves and checks, and bare endings.
 const XIANGQI_STARTS: [&str; 6] = [
@@ -29,10 +29,17 @@ const CHESS_STARTS: [&str; 6] = [
 /// Stored weights mean nothing under any other rows. If this fails, the format needs a new version.
 #[test]
 fn every_instruction_set_picks_the_rows_of_format_version_1() {
-    for instructions in instruction_sets() {
-        let digests = [(Game::Xiangqi, XIANGQI_STARTS), (Game::Chess, CHESS_STARTS)]
-            .map(|(game, starts)| digest(game, &starts, |start| encoder_using(instructions, start)));
-        assert_eq!(digests, [2_932_155_270_807_941_330, 1_293_735_165_934_330_507], "{instructions:?}");
+    for (family, expected) in [
+        (Family::Sighted, [2_932_155_270_807_941_330, 1_293_735_165_934_330_507]),
+        (Family::Tactical, [11_073_297_373_459_779_955, 7_227_575_583_248_011_247]),
+    ] {
+        for instructions in instruction_sets() {
+            let digests =
+                [(Game::Xiangqi, XIANGQI_STARTS), (Game::Chess, CHESS_STARTS)].map(|(game, starts)| {
+                    digest(game, &starts, |start| encoder_using(instructions, family, start))
+                });
+            assert_eq!(digests, expected, "{family} with {instructions:?}");
+        }
     }
 }
 

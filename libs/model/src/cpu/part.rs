@@ -1,6 +1,6 @@
 //! One of a checkpoint's parts, laid out for the kernels.
 
-use herd_checkpoint::{Checkpoint, Family, FeedForward, Part, Role};
+use herd_checkpoint::{Checkpoint, FeedForward, Part, Role};
 
 use super::{element::Element, linear::Linear, matrix::Buffer, rows};
 
@@ -32,7 +32,7 @@ impl CpuPart {
                 targets
                     .zip(weights.chunks_exact(columns))
                     .for_each(|(target, row)| rows::narrow(target, row));
-                config.family != Family::Sighted
+                !config.family.sees_the_board_in_one_token()
             }
             Role::Linear | Role::Residual => true,
         };

@@ -133,7 +133,7 @@ pub fn odd_shapes_match_the_reference(device: Device, shapes_a_family: usize) {
 
 pub fn forks_match_the_reference(device: Device) {
     let rng = &mut Rng::seed_from_u64(8);
-    for (config, depth) in configs().into_iter().zip([3, 0, 3, 3, 0, 3, 3, 3, 0]) {
+    for (config, depth) in configs().into_iter().zip([3, 0, 3, 3, 0, 3, 3, 3, 0, 3, 0]) {
         let checkpoint = lively(config, rng);
         let model = Model::load(&checkpoint, device, Precision::F32).unwrap();
         let (mut session, mut game) =

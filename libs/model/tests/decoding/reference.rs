@@ -1,6 +1,6 @@
 //! Small models of every family, and what LibTorch's plain forward pass makes of them.
 
-use herd_checkpoint::{Checkpoint, Config, Family, Norm, Positions, Precision, Shape};
+use herd_checkpoint::{Checkpoint, Config, Family, Norm, NormPlace, Positions, Precision, Shape};
 use herd_model::{Answer, Sequences, softmax};
 use herd_rules::{Game, Position, Referee};
 use herd_trainer::Decoder;
@@ -11,7 +11,7 @@ use tch::Tensor;
 pub const CONTEXT: usize = 48;
 
 /// Width, layers, heads, feed-forward width and context.
-pub fn configs() -> [Config; 9] {
+pub fn configs() -> [Config; 11] {
     let sighted = |size| Shape::of(Family::Sighted, size);
     [
         (Game::Xiangqi, Family::Sighted, sighted([128, 2, 4, 256, CONTEXT])),
@@ -32,6 +32,16 @@ pub fn configs() -> [Config; 9] {
             Game::Chess,
             Family::Chessgpt,
             Shape { kv_heads: Some(4), ..Shape::of(Family::Chessgpt, [16, 1, 8, 16, CONTEXT]) },
+        ),
+        (Game::Xiangqi, Family::Tactical, Shape::of(Family::Tactical, [64, 2, 2, 48, CONTEXT])),
+        (
+            Game::Chess,
+            Family::Tactical,
+            Shape {
+                norm_place: NormPlace::Post,
+                biases: true,
+                ..Shape::of(Family::Tactical, [40, 3, 2, 24, CONTEXT])
+            },
         ),
         (Game::Xiangqi, Family::Board, Shape::of(Family::Board, [32, 2, 1, 48, CONTEXT])),
         (Game::Chess, Family::Board, Shape::of(Family::Board, [144, 1, 4, 16, CONTEXT])),

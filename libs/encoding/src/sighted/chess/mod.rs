@@ -1,5 +1,6 @@
 //! The features for chess, which follow those for xiangqi.
 
+mod activity;
 mod choices;
 mod outcomes;
 mod threats;
@@ -11,7 +12,7 @@ use fearless_simd::prelude::*;
 use herd_rules::{Board, Move, Position as _, Side, chess::Position};
 
 use self::threats::{Placement, Threats};
-pub(super) use self::{choices::OUTPUTS, tokens::INPUTS};
+pub(super) use self::{activity::TACTICAL_INPUTS, choices::OUTPUTS, tokens::INPUTS};
 use super::{
     Features, History,
     contents::{Contents, SECOND_PLAYER},
@@ -81,6 +82,11 @@ impl Features for Chess {
         let victim = self.contents.kind_on(legal.to()).map_or_else(in_passing, |kind| kind + 1);
         self.history.advance(legal, victim);
         self.update(simd);
+    }
+
+    #[inline(always)]
+    fn push_tactical_rows(&self, tokens: &mut Bags) {
+        activity::push(self, tokens);
     }
 
     #[inline(always)]

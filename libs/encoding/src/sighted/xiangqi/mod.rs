@@ -1,5 +1,6 @@
 //! The features for xiangqi.
 
+mod activity;
 mod attacks;
 mod choices;
 mod moved;
@@ -15,7 +16,7 @@ use herd_rules::{
     xiangqi::{Placement, SQUARES},
 };
 
-pub(super) use self::{choices::OUTPUTS, tokens::INPUTS};
+pub(super) use self::{activity::TACTICAL_INPUTS, choices::OUTPUTS, tokens::INPUTS};
 use self::{piece_list::PieceList, threats::Threats};
 use super::{
     Features, History,
@@ -57,6 +58,11 @@ impl Features for Xiangqi {
             self.piece_lists[!mover as usize].remove(simd, legal.to());
         }
         self.threats.update(simd, placement(&self.history.board), &self.piece_lists);
+    }
+
+    #[inline(always)]
+    fn push_tactical_rows(&self, tokens: &mut Bags) {
+        activity::push(self, tokens);
     }
 
     #[inline(always)]

@@ -110,20 +110,23 @@ impl<S: Simd, F: Simd<Element = f32>> Trunk<S, F> {
         });
     }
 
-    /// Lays the input out with no padding: each sequence ends at its last wanted token, or is that token's squares.
+    /// Lays the input out with no padding: each sequence ends at its last wanted token. In a model that sees no past,
+    /// it is one wanted token, or that token's squares.
     fn lay_out(&mut self, input: &Sequences) {
         self.tokens.clear();
         self.wanted.clear();
         self.ops.sequences.clear();
         let length = input.length as i64;
-        for wanted in input.wanted.chunk_by(|a, b| self.squares.is_none() && a / length == b / length) {
+        let sees_the_past = self.squares.is_none() && self.ops.shape.attention;
+        for wanted in input.wanted.chunk_by(|a, b| sees_the_past && a / length == b / length) {
             let (first_row, last_token) =
                 (self.tokens.len(), wanted.iter().copied().fold(0, i64::max) as usize);
             if let Some(squares) = self.squares {
                 self.tokens.push_parts(input.tokens.get(last_token), squares);
                 self.wanted.extend(first_row..self.tokens.len());
             } else {
-                let first_token = last_token / input.length * input.length;
+                let first_token =
+                    if sees_the_past { last_token - last_token % input.length } else { last_token };
                 (first_token..=last_token).for_each(|token| self.tokens.push(input.tokens.get(token)));
                 self.wanted.extend(wanted.iter().map(|&token| first_row + token as usize - first_token));
             }
