@@ -42,6 +42,9 @@ pub struct Run {
     pub parent: Option<Parent>,
     /// The keys of a kind of run that has its own in place of the recipe's, as [`Run::set_own_settings`] gives them.
     pub own_settings: Option<Map<String, Value>>,
+    /// The parent's [`Origin::self_play_positions`], to which a run of self-play adds its own.
+    pub parent_self_play: Option<u64>,
+    pub is_self_play: bool,
     /// The newest step that has been published. No checkpoint is made at or below it.
     pub published: Option<u64>,
 }

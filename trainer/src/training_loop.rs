@@ -228,6 +228,10 @@ impl<'a, S: Source> TrainingLoop<'a, S> {
         let origin = Origin {
             step: self.record.steps,
             positions: self.record.positions,
+            self_play_positions: match self.run.is_self_play {
+                true => Some(self.run.parent_self_play.unwrap_or(0) + self.record.positions),
+                false => self.run.parent_self_play,
+            },
             validation_loss: validation.map(|score| score.loss),
             ..self.run.origin()
         };

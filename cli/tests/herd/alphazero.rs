@@ -17,6 +17,7 @@ fn every_family_learns_from_its_own_searches() {
     desk.write("quick.toml", QUICK);
     for (game, family, context) in [
         (Game::Xiangqi, Family::Sighted, 16),
+        (Game::Chess, Family::Tactical, 16),
         (Game::Chess, Family::Board, 16),
         (Game::Xiangqi, Family::Elephantformer, 64),
         (Game::Chess, Family::ChessLlama, 16),
@@ -33,6 +34,10 @@ fn every_family_learns_from_its_own_searches() {
     }
     let shown = desk.json("models show sighted");
     assert_eq!((&shown["recipe"]["sims"], &shown["recipe"]["batch_games"]), (&8.into(), &4.into()));
+    assert_eq!((&shown["recipe"]["max_plies"], &shown["family"]), (&40.into(), &"tactical".into()));
+    let moves = |model: &str| desk.json(&format!("predict {model} --moves h2e2"))["probabilities"].take();
+    assert_eq!(moves("sighted@start"), moves("./sighted-start"));
+    assert!(moves("sighted").is_object() && moves("sighted") != moves("sighted@start"));
     assert_eq!(desk.json("jobs")["jobs"].as_array().unwrap().len(), 0);
 }
 
@@ -42,7 +47,7 @@ fn a_run_from_nothing_that_is_killed_and_resumed_learns_to_win() {
     let (desk, _worker) = (&farm.desk, farm.worker(""));
     desk.write(
         "small.toml",
-        "sims = 16\nfull_share = 1\nmaterial = 0.9\nmax_plies = 60\ngames_ahead = 16\npublish_every = 8\ngate_games = 20\n\
+        "sims = 16\nfull_share = 1\nmax_plies = 60\ngames_ahead = 16\npublish_every = 8\ngate_games = 20\n\
          learning_rate = 1e-2\nbatch_games = 8\n[shape]\nwidth = 16\nheads = 1\nlayers = 1\nfeed_forward_width = 16\n",
     );
     let first = desk.start("alphazero m --config small.toml --steps 100 --threads 1");
@@ -50,11 +55,14 @@ fn a_run_from_nothing_that_is_killed_and_resumed_learns_to_win() {
         run_of(&farm, "m")?.model?.tags.get("latest").filter(|&&step| step > 10).copied()
     });
     drop(first);
+    desk.end_claim("m");
 
     let resumed = desk.run("alphazero m --resume --threads 1 --json").ok();
     assert!(resumed.stderr.contains("resuming m from step"), "{}", resumed.stderr);
     assert_eq!(resumed.json()["model"], "m@100");
     assert_eq!(desk.json("jobs")["jobs"].as_array().unwrap().len(), 0);
+    let shown = desk.json("models show m");
+    assert_eq!(shown["family"], "tactical");
     crate::ppo::assert_stronger(desk, "m@start", "m");
     desk.run("ppo m --resume").fails(1, "not of a PPO run");
 }

@@ -33,6 +33,8 @@ pub struct MoveChooser {
     pub resources: Resources,
     /// From 0 to 1: how much of each value in a tree search is a count of material, and not the model's.
     pub material_share: f32,
+    /// Whether the rules look ahead from every legal move, however unlikely. That takes as long as a few simulations.
+    pub proves_every_move: bool,
     sampling: Sampling,
     search: Option<Search>,
     /// If not empty, the move is one of these.
@@ -62,7 +64,8 @@ impl MoveChooser {
         Ok(MoveChooser {
             sequence: evaluator.begin(start, Search::depth(search))?,
             resources: Resources::default(),
-            material_share: Search::MATERIAL_SHARE,
+            material_share: evaluator.material_share(),
+            proves_every_move: true,
             sampling: Sampling::default(),
             search: None,
             only: Vec::new(),
@@ -161,7 +164,14 @@ impl MoveChooser {
         let (moves, logits): (Vec<Move>, Vec<f32>) =
             scored.filter(|&(_, logit)| is_open(logit) || !any_is_open).unzip();
         let material_share = if search == Search::Lookahead { 0.0 } else { self.material_share };
-        let root = Root { game, moves: &moves, logits: &logits, value, material_share };
+        let root = Root {
+            game,
+            moves: &moves,
+            logits: &logits,
+            value,
+            material_share,
+            proves_every_move: self.proves_every_move,
+        };
         let searcher = self.searcher.get_or_insert_with(|| Box::new(Searcher::new(self.sequence, game)));
         searcher.start(&root, search, self.sampling, self.resources, evaluator, rng);
         Ok(Stage::Searching)

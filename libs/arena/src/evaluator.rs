@@ -39,6 +39,10 @@ pub trait Evaluator {
     fn bytes_per_fork(&self) -> usize {
         0
     }
+    /// The share of each value in a search that is a count of material, unless a player is told otherwise.
+    fn material_share(&self) -> f32 {
+        crate::MATERIAL_SHARE
+    }
     /// Has the next step find [`Evaluator::top_is_legal`], which takes the model's whole output.
     fn inspect_next_step(&mut self) {}
     /// Whether the likeliest of all moves is legal. `None` for a model that scores only the legal ones.

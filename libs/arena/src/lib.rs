@@ -37,7 +37,7 @@ pub use players::{
     random,
 };
 pub use sampling::{Draw, Sampling, most_probable, softmax_in_place};
-pub use search::{Line, Resources, Search, SearchTargets, SharedSearch};
+pub use search::{Line, MATERIAL_SHARE, Resources, Search, SearchTargets, SharedSearch};
 pub use single_move::{MoveFound, SingleMove};
 pub use spec::{ModelSpec, PlayerSpec, SpecError};
 pub use streams::{GameRng, Stream, stream};

@@ -6,7 +6,7 @@ use herd_checkpoint::Precision;
 use herd_model::{Model, ModelError, Question, Sequence, Session};
 use herd_rules::{Board, Move, Referee};
 
-use crate::{Chances, Evaluation, Evaluator, EvaluatorError, SequenceId};
+use crate::{Chances, Evaluation, Evaluator, EvaluatorError, SequenceId, search::material_share_of};
 
 /// Weights that all threads share. Each thread makes an [`Evaluator`] of its own.
 pub trait LoadedModel: Send + Sync {
@@ -53,6 +53,7 @@ struct Slot {
 pub(crate) struct SessionEvaluator {
     session: Session,
     bytes_per_fork: usize,
+    material_share: f32,
     slots: Vec<Option<Slot>>,
     free_slots: Vec<usize>,
     /// How many steps have been submitted.
@@ -66,6 +67,7 @@ impl SessionEvaluator {
         Ok(SessionEvaluator {
             session: model.session().map_err(evaluator_error)?,
             bytes_per_fork: model.bytes_per_fork(),
+            material_share: material_share_of(model.config()),
             slots: Vec::new(),
             free_slots: Vec::new(),
             steps: 0,
@@ -124,6 +126,10 @@ impl Evaluator for SessionEvaluator {
 
     fn bytes_per_fork(&self) -> usize {
         self.bytes_per_fork
+    }
+
+    fn material_share(&self) -> f32 {
+        self.material_share
     }
 
     fn inspect_next_step(&mut self) {

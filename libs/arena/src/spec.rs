@@ -26,7 +26,7 @@ pub struct ModelSpec {
     pub model: String,
     pub sampling: Sampling,
     pub search: Option<Search>,
-    /// [`Search::MATERIAL_SHARE`] when left out.
+    /// [`Evaluator::material_share`](crate::Evaluator::material_share) when left out.
     pub material: Option<f32>,
     /// With no other limit on its search, the model searches for as long as this allows.
     pub time: Option<TimeLimit>,

@@ -515,7 +515,7 @@ fn material_tells_a_free_piece_from_a_defended_one_when_the_model_cannot() {
     let mut toy = Toy::new(|_, legal| rank_among(&["h1h4", "d1d5"], legal), LEVEL);
     let search = Some(Search::Simulations(2));
     assert_eq!(toy.best(search, &both), "d1d5");
-    toy.material_share = Search::MATERIAL_SHARE;
+    toy.material_share = herd_arena::MATERIAL_SHARE;
     assert_eq!([search, LOOKAHEAD].map(|search| toy.best(search, &both)), ["h1h4", "d1d5"]);
 
     // With no bound on the captures that are tried, each of these simulations would take minutes.

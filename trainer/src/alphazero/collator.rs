@@ -49,7 +49,6 @@ impl Collator {
         let mut builder = SequenceBuilder::new(&self.encoding, longest);
         let mut targets = SupervisedTargets::default();
         let mut wanted = 0;
-        let mut with_policy = 0;
         for Row { game, window, only_side } in rows {
             let view =
                 GameView { start: &game.start, moves: &game.moves, winner: only_side.unwrap_or(Side::First) };
@@ -69,7 +68,6 @@ impl Collator {
                             legal.iter().position(|&known| known == choice).expect("the game is sound");
                         targets.moves.push(wanted, column, probability);
                     }
-                    with_policy += 1;
                 }
                 for (column, &chance) in own.chances.iter().flatten().enumerate() {
                     targets.values.push(wanted, column, chance);
@@ -78,7 +76,7 @@ impl Collator {
             });
             builder.end_row();
         }
-        MicroBatch { sequences: builder.finish(), positions: with_policy.max(1), targets }
+        MicroBatch { sequences: builder.finish(), positions: wanted as usize, targets }
     }
 }
 
@@ -116,7 +114,7 @@ mod tests {
             let column = position.legal_moves().iter().position(|&legal| legal == reply).unwrap();
 
             let MicroBatch { sequences, positions, targets } = collate("sighted-tiny", game);
-            assert_eq!((sequences.wanted, positions), (vec![1, 2, 3], 2));
+            assert_eq!((sequences.wanted, positions), (vec![1, 2, 3], 3));
             assert_eq!((targets.moves.rows, targets.moves.columns[0]), (vec![0, 2], column as i64));
             assert_eq!((targets.values.rows, targets.values.columns), (vec![0, 1, 2], vec![2, 0, 2]));
         }

@@ -26,7 +26,7 @@ pub struct TrainingGame {
 
 #[derive(Clone, Default)]
 pub(super) struct PlyTargets {
-    /// Moves with their probabilities.
+    /// Moves with their weights. Those of a full search stand for the plies that had none, so they add up to more than 1.
     pub policy: Vec<(Move, f32)>,
     /// Of a loss, a draw and a win for the mover.
     pub chances: Option<[f32; 3]>,
@@ -48,20 +48,15 @@ impl SearchedGame {
     }
 }
 
-fn softened(searched: Searched, temperature: f32) -> Vec<(Move, f32)> {
-    let weights = Vec::from_iter(searched.probabilities.iter().map(|share| share.powf(temperature.recip())));
-    let total = weights.iter().sum::<f32>().max(f32::MIN_POSITIVE);
-    searched.moves.into_iter().zip(weights.into_iter().map(|weight| weight / total)).collect()
-}
-
 impl TrainingGame {
     pub fn searched(game: SearchedGame, settings: &Settings) -> TrainingGame {
         let is_drawn = game.outcome.is_none_or(|outcome| outcome == Outcome::Draw);
         let returns = game.returns(settings);
         let SearchedGame { start, moves, searches, .. } = game;
         let mut targets = vec![PlyTargets::default(); moves.len().saturating_sub(searches.len())];
+        let weight = |probability: f32| probability / settings.full_share;
         targets.extend(searches.into_iter().zip(returns).map(|(searched, value)| PlyTargets {
-            policy: softened(searched, settings.policy_temperature),
+            policy: searched.moves.into_iter().zip(searched.probabilities.into_iter().map(weight)).collect(),
             chances: Some(values::chances(value, is_drawn)),
         }));
         TrainingGame { start, moves, targets }
@@ -111,14 +106,6 @@ pub(super) mod tests {
         assert_eq!(returns(black_wins, 1.0, 1.0), [1.0, -1.0, 1.0]);
         assert_eq!(returns(black_wins, 1.0, 0.5), [0.25, -0.5, 1.0]);
         assert_eq!(returns(black_wins, 0.5, 1.0), [0.4375, -0.625, 0.75]);
-    }
-
-    #[test]
-    fn a_policy_target_is_softened_and_adds_up_to_one() {
-        let moves = searched(None).moves;
-        let policy = Searched { value: 0.0, moves: moves[..3].into(), probabilities: vec![0.9, 0.1, 0.0] };
-        let shares = softened(policy, 2.0).into_iter().map(|(_, share)| share);
-        assert!(shares.zip([0.75, 0.25, 0.0]).all(|(share, expected)| (share - expected).abs() < 1e-6));
     }
 
     #[test]

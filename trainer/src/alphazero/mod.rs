@@ -6,10 +6,14 @@
 
 mod collator;
 mod game;
+mod parent;
 mod settings;
+mod state;
 mod window;
 
 pub use collator::Collator;
 pub use game::{SearchedGame, TrainingGame};
+pub use parent::ParentPolicy;
 pub use settings::Settings;
+pub use state::AlphaZeroState;
 pub use window::ReplayWindow;

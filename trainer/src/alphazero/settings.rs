@@ -1,6 +1,4 @@
-use herd_arena::Search;
 use herd_rules::Rules;
-use prost::Message;
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
@@ -16,8 +14,6 @@ pub struct Settings {
     pub full_share: f32,
     /// The scale of the Gumbel noise in a full search.
     pub temperature: f32,
-    /// The share of each value in a search that is a count of material.
-    pub material: f32,
     /// A side resigns when its search's value stays below minus this.
     pub resign_value: f32,
     /// The share of the games in which nobody resigns, so that endings are learnt.
@@ -37,8 +33,9 @@ pub struct Settings {
     pub reuse: u32,
     /// The share of each batch that is recorded games, if the run has any.
     pub data_share: f64,
-    /// Policy targets are taken at this temperature. At 1 each round sharpens the last, until a search finds nothing new.
-    pub policy_temperature: f32,
+    /// The parent's share of each policy target's logits. A short search mostly sees material, so with a small
+    /// share the policy trades what the parent knew for greed, and is then a worse guide to any search.
+    pub parent_share: f32,
     /// In a value target, the weight of what came later, beside the search's value. At 1 it is the result.
     pub lambda: f32,
     /// For each ply. Below 1, a quick win is worth more than a slow one.
@@ -48,47 +45,51 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Settings {
         Settings {
-            sims: 32,
-            cheap_sims: 8,
-            full_share: 0.25,
+            sims: 24,
+            cheap_sims: 6,
+            full_share: 0.2,
             temperature: 1.0,
-            material: Search::MATERIAL_SHARE,
             resign_value: 0.9,
             played_out_share: 0.25,
             max_plies: 200,
             rules: Rules::default(),
-            games_ahead: 128,
+            games_ahead: 256,
             publish_every: 32,
             gate_every: 2000,
             gate_games: 200,
-            window_games: 2000,
-            reuse: 6,
+            window_games: 8000,
+            reuse: 4,
             data_share: 0.25,
-            policy_temperature: 1.3,
+            parent_share: 0.8,
             lambda: 0.9,
             discount: 0.998,
         }
     }
 }
 
-/// It is stored, so its field number never changes meaning. It lies above those of other sources.
-#[derive(Message)]
-struct Stored {
-    /// The settings as TOML.
-    #[prost(string, tag = "201")]
-    settings: String,
-}
-
 impl Settings {
+    pub fn usual(has_parent: bool) -> Settings {
+        let usual = Settings::default();
+        if has_parent { usual } else { Settings { parent_share: 0.3, ..usual } }
+    }
+
     /// How a new run's recipe differs from that of supervised training.
-    pub fn usual_changes() -> Changes {
-        Changes(toml::toml! {
-            learning_rate = 3e-4
-            weight_decay = 0.01
-            value_weight = 1.0
+    pub fn usual_changes(has_parent: bool) -> Changes {
+        let mut changes = toml::toml! {
+            batch_games = 32
+            learning_rate = 1e-3
+            weight_decay = 0.05
+            value_weight = 4.0
             dropout = 0.0
             validation = 0.0
-        })
+        };
+        if !has_parent {
+            changes.extend(toml::toml! {
+                preset = "tactical-tiny"
+                learning_rate = 2e-3
+            });
+        }
+        Changes(changes)
     }
 
     /// Applies those of the changes that are its own, and returns the rest, which are the recipe's.
@@ -118,25 +119,10 @@ impl Settings {
             ("window_games", self.window_games as f64, 1.0..=1e7),
             ("reuse", self.reuse.into(), 1.0..=1000.0),
             ("data_share", self.data_share, 0.0..=0.9),
-            ("policy_temperature", self.policy_temperature.into(), 0.25..=10.0),
+            ("parent_share", self.parent_share.into(), 0.0..=1.0),
             ("lambda", self.lambda.into(), 0.0..=1.0),
             ("discount", self.discount.into(), 0.0..=1.0),
-            ("material", self.material.into(), 0.0..=1.0),
         ])
-    }
-
-    pub fn to_bytes(&self) -> Vec<u8> {
-        Stored { settings: toml::to_string(self).expect("settings serialise") }.encode_to_vec()
-    }
-
-    pub fn from_bytes(saved: &[u8]) -> Result<Settings, TrainError> {
-        let stored =
-            Stored::decode(saved).ok().filter(|stored| !stored.settings.is_empty()).ok_or_else(|| {
-                TrainError::State(
-                    "it is not of an AlphaZero run: give a new name, and this one as --from".into(),
-                )
-            })?;
-        toml::from_str(&stored.settings).map_err(|cause| TrainError::State(cause.to_string()))
     }
 }
 
@@ -149,9 +135,9 @@ mod tests {
     }
 
     #[test]
-    fn its_own_keys_are_saved_and_the_rest_go_to_the_recipe() {
+    fn its_own_keys_are_taken_and_the_rest_go_to_the_recipe() {
         let (settings, rest) = changed("reuse = 2\nshape.width = 64\nprecision = 'f32'").unwrap();
-        assert_eq!(Settings::from_bytes(&settings.to_bytes()).unwrap().reuse, 2);
+        assert_eq!(settings.reuse, 2);
         assert_eq!(Vec::from_iter(rest.0.keys()), ["precision", "shape"]);
     }
 

@@ -1,10 +1,11 @@
 //! The games that the trainer draws its batches from.
 
+use herd_model::ModelError;
 use herd_rules::{Board, Outcome};
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::{SearchedGame, Settings, TrainingGame};
+use super::{ParentPolicy, SearchedGame, Settings, TrainingGame};
 use crate::{Corpus, GameBatch, Recipe, TrainError};
 
 /// The window holds this part of all the games so far, until it is full. The first games are soon outdated.
@@ -20,6 +21,7 @@ struct Entry {
 /// A game leaves when it has been used `reuse` times, and no batch is drawn until another has taken its place.
 pub struct ReplayWindow<I> {
     arriving: I,
+    parent: ParentPolicy,
     recorded: Option<Corpus>,
     settings: Settings,
     batch_games: usize,
@@ -35,6 +37,7 @@ impl<I: Iterator<Item = SearchedGame>> ReplayWindow<I> {
     /// `arriving` may block. `recorded` has games to train on.
     pub fn new(
         arriving: I,
+        parent: ParentPolicy,
         recorded: Option<Corpus>,
         settings: &Settings,
         recipe: &Recipe,
@@ -42,6 +45,7 @@ impl<I: Iterator<Item = SearchedGame>> ReplayWindow<I> {
     ) -> Self {
         ReplayWindow {
             arriving,
+            parent,
             recorded,
             settings: settings.clone(),
             batch_games: recipe.batch_games,
@@ -54,12 +58,13 @@ impl<I: Iterator<Item = SearchedGame>> ReplayWindow<I> {
         }
     }
 
-    /// None once no more games will come.
-    fn fill(&mut self) -> Option<()> {
+    /// Returns false once no more games will come.
+    fn fill(&mut self) -> Result<bool, ModelError> {
         while self.entries.len()
             < (self.received / GROWTH).min(self.settings.window_games).max(self.batch_games)
         {
-            let game = self.arriving.next()?;
+            let Some(mut game) = self.arriving.next() else { return Ok(false) };
+            self.parent.mix_into(&mut game)?;
             self.received += 1;
             let weight = (self.received as f64).min(CURVE_GAMES).recip();
             let is_decisive = game.outcome.is_some_and(|outcome| outcome != Outcome::Draw);
@@ -68,7 +73,7 @@ impl<I: Iterator<Item = SearchedGame>> ReplayWindow<I> {
             let game = TrainingGame::searched(game, &self.settings);
             self.entries.push(Entry { game, uses_left: self.settings.reuse });
         }
-        Some(())
+        Ok(true)
     }
 
     fn draw_recorded(&mut self) -> Option<TrainingGame> {
@@ -83,7 +88,11 @@ impl<I: Iterator<Item = SearchedGame>> Iterator for ReplayWindow<I> {
     type Item = Result<GameBatch<TrainingGame>, TrainError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.fill()?;
+        match self.fill() {
+            Ok(true) => {}
+            Ok(false) => return None,
+            Err(cause) => return Some(Err(TrainError::Source(cause.into()))),
+        }
         let mut games = Vec::from_iter((0..self.batch_games).filter_map(|_| self.draw_recorded()));
         for index in
             rand::seq::index::sample(&mut self.rng, self.entries.len(), self.batch_games - games.len())
@@ -120,7 +129,8 @@ mod tests {
         });
         let mut uses = [0; 201];
         let mut oldest_age = 0;
-        for batch in ReplayWindow::new(arriving, None, &settings, &recipe, 1) {
+        let parent = ParentPolicy { session: None, share: 0.0 };
+        for batch in ReplayWindow::new(arriving, parent, None, &settings, &recipe, 1) {
             let number = |game: &TrainingGame| usize::from(game.moves[3].bits());
             let numbers = std::collections::BTreeSet::from_iter(batch.unwrap().games.iter().map(number));
             assert_eq!(numbers.len(), 4);

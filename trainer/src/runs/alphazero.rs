@@ -6,6 +6,7 @@ use herd_arena::{Adjudication, ModelSpec, ResignRule, Sampling, Search, Searched
 use herd_checkpoint::{Checkpoint, Config, Precision};
 use herd_client::{Client, Cluster};
 use herd_jobs::{Annotations, Job, PlayedGame};
+use herd_model::Model;
 use herd_rules::{Ending, Game};
 use tokio::sync::mpsc;
 
@@ -14,8 +15,8 @@ use super::{
     playing::{self, Gate, PATIENCE, POLL, RolloutJob, Supplier, USUAL_BUDGET, job_id, pin_own},
 };
 use crate::{
-    Changes, Corpus, Imitation, PlayedGames, Publishing, Recipe, TrainError,
-    alphazero::{Collator, ReplayWindow, SearchedGame, Settings},
+    Changes, Corpus, Imitation, PlayedGames, Publishing, Recipe, Run, TrainError,
+    alphazero::{AlphaZeroState, Collator, ParentPolicy, ReplayWindow, SearchedGame, Settings},
 };
 
 const METHOD: &str = "az";
@@ -34,20 +35,27 @@ pub struct AlphaZeroRun<'a> {
 #[derive(serde::Serialize)]
 struct AllSettings<'a> {
     #[serde(flatten)]
-    own: &'a Settings,
-    #[serde(flatten)]
     recipe: &'a Recipe,
+    /// It comes last, so that its `max_plies` is the one that is kept.
+    #[serde(flatten)]
+    own: &'a Settings,
 }
 
 impl AlphaZeroRun<'_> {
     /// Trains until the run's budget is spent, or it is stopped or paused. It may be called again.
     pub async fn train(&self, claimed: &mut ClaimedRun<'_>) -> Result<Trained> {
-        let (settings, recipe) = self.settle(claimed)?;
+        // A sighted parent becomes tactical: a value head that is not told how the captures end learns too slowly.
+        claimed.adapt_parent(Checkpoint::with_tactical_inputs);
+        let (state, recipe) = self.settle(claimed)?;
+        let settings = &state.settings;
         let cluster = claimed.cluster;
         let mut sources = data::sources(self.data, cluster.caller()).await?;
         sources.insert(0, "self-play".into());
         let mut run = claimed.plan(recipe, USUAL_BUDGET, sources)?;
-        run.set_own_settings(&AllSettings { own: &settings, recipe: &run.recipe.clone() });
+        run.set_own_settings(&AllSettings { own: settings, recipe: &run.recipe.clone() });
+        run.is_self_play = true;
+        run.parent_self_play =
+            state.parent.as_ref().and_then(|parent| parent.config().origin.self_play_positions);
         let game = claimed.game()?;
         let recorded = match self.data {
             [] => None,
@@ -66,13 +74,14 @@ impl AlphaZeroRun<'_> {
         let (sender, mut receiver) = mpsc::channel(run.recipe.batch_games);
         let arriving = std::iter::from_fn(move || receiver.blocking_recv());
         let seed = crate::seed_from(&[run.seed, run.published.unwrap_or(0)]);
-        let window = ReplayWindow::new(arriving, recorded, &settings, &run.recipe, seed);
+        let window =
+            ReplayWindow::new(arriving, parent_policy(&state, &run)?, recorded, settings, &run.recipe, seed);
         let publishing = Publishing { every: settings.publish_every, most_delay: settings.publish_every };
         let collator = Collator { encoding: first.config().encoding() };
-        let games = PlayedGames::new(collator, Box::new(window), publishing, settings.to_bytes(), &run);
+        let games = PlayedGames::new(collator, Box::new(window), publishing, state.to_bytes(), &run);
 
         let mut self_play =
-            SelfPlay::new(cluster, &claimed.name, game, &settings, run.recipe.precision, sender);
+            SelfPlay::new(cluster, &claimed.name, game, settings, run.recipe.precision, sender);
         let gate = Gate {
             cluster,
             name: claimed.name.clone(),
@@ -91,15 +100,30 @@ impl AlphaZeroRun<'_> {
         playing::while_playing(claimed, &mut self_play, gate, learning).await
     }
 
-    fn settle(&self, claimed: &ClaimedRun) -> Result<(Settings, Recipe)> {
+    fn settle(&self, claimed: &ClaimedRun) -> Result<(AlphaZeroState, Recipe)> {
         let (saved, mut changes) = match claimed.state() {
-            Some(state) => (Settings::from_bytes(state.source())?, Changes::default()),
-            None => (Settings::default(), Settings::usual_changes()),
+            Some(state) => (AlphaZeroState::from_bytes(state.source())?, Changes::default()),
+            None => {
+                let parent = claimed.start().cloned();
+                let has_parent = parent.is_some();
+                (
+                    AlphaZeroState { settings: Settings::usual(has_parent), parent },
+                    Settings::usual_changes(has_parent),
+                )
+            }
         };
-        let (settings, rest) = saved.changed(self.changes)?;
+        let (settings, rest) = saved.settings.changed(self.changes)?;
         changes.add(rest);
-        Ok((settings, claimed.recipe(&changes)?))
+        Ok((AlphaZeroState { settings, ..saved }, claimed.recipe(&changes)?))
     }
+}
+
+fn parent_policy(state: &AlphaZeroState, run: &Run) -> Result<ParentPolicy, TrainError> {
+    let device = run.devices[0];
+    let precision = run.recipe.precision.unwrap_or(device.fastest_precision());
+    let session = state.parent.as_ref().map(|parent| Model::load(parent, device, precision)?.session());
+    let session = session.transpose().map_err(|cause| TrainError::Device(device, cause.to_string()))?;
+    Ok(ParentPolicy { session, share: state.settings.parent_share })
 }
 
 /// The job in which the newest checkpoint plays itself.
@@ -135,7 +159,6 @@ impl<'a> SelfPlay<'a> {
                 model: format!("{name}@latest"),
                 sampling: Sampling { temperature: Some(settings.temperature), ..Sampling::default() },
                 search: Some(Search::Simulations(settings.sims as usize)),
-                material: Some(settings.material),
                 precision,
                 ..ModelSpec::default()
             },

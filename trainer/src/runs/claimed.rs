@@ -171,6 +171,11 @@ impl<'a> ClaimedRun<'a> {
         self.state().map(State::checkpoint).or(self.from.as_ref())
     }
 
+    /// Changes the weights of `--from`, if the run has yet to begin with them.
+    pub fn adapt_parent(&mut self, adapt: impl FnOnce(Checkpoint) -> Checkpoint) {
+        self.from = self.from.take().map(adapt);
+    }
+
     /// That of the weights to go on from, or else the one that was asked for.
     pub fn game(&self) -> Result<Option<Game>> {
         match (self.start().map(|start| start.config().game), self.settings.game) {
@@ -212,6 +217,8 @@ impl<'a> ClaimedRun<'a> {
             data,
             parent: self.parent.clone(),
             own_settings: None,
+            parent_self_play: self.start().and_then(|start| start.config().origin.self_play_positions),
+            is_self_play: false,
             published: self.latest.as_ref().map(|model| model.step),
         })
     }

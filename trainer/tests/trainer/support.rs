@@ -34,6 +34,8 @@ pub fn run(recipe: Recipe, budget: Budget) -> Run {
         data: vec![],
         parent: None,
         own_settings: None,
+        parent_self_play: None,
+        is_self_play: false,
         published: None,
     }
 }

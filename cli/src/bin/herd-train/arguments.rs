@@ -84,7 +84,7 @@ impl RunArgs {
 
 #[derive(Clone, clap::Args)]
 pub struct RecipeArgs {
-    #[arg(long, value_parser = Preset::named, help = format!("One of {} [default: {}]", Preset::names(), Preset::ALL[0].name))]
+    #[arg(long, value_parser = Preset::named, help = format!("One of {} [default: {}, or for alphazero tactical-tiny]", Preset::names(), Preset::ALL[0].name))]
     pub preset: Option<Preset>,
     /// A preset with changes, as TOML.
     #[arg(long, value_name = "FILE")]

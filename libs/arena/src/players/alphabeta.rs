@@ -71,13 +71,6 @@ pub fn appraise(board: &Board, depth: u8) -> i32 {
     with_position!(board, position => Search::new(&AtomicBool::new(false)).score(position, depth, 0, -MATE, MATE))
 }
 
-/// As [`appraise`] at depth 0, but positions beyond the first so many are taken as they stand.
-pub(crate) fn settle_captures(board: &Board, most_positions: u64) -> i32 {
-    let never = AtomicBool::new(false);
-    let mut search = Search { positions_left: most_positions, ..Search::new(&never) };
-    with_position!(board, position => search.score(position, 0, 0, -MATE, MATE))
-}
-
 fn worth(verdict: Verdict, side: Side, ply: usize) -> i32 {
     (verdict.outcome.half_points(side) as i32 - 1) * (MATE - ply as i32)
 }
@@ -94,19 +87,17 @@ struct Search<'a> {
     abandoned: &'a AtomicBool,
     /// At each ply, the last quiet move that refuted a line.
     killers: [Option<Move>; 64],
-    positions_left: u64,
 }
 
 impl<'a> Search<'a> {
     fn new(abandoned: &'a AtomicBool) -> Search<'a> {
-        Search { abandoned, killers: [None; 64], positions_left: u64::MAX }
+        Search { abandoned, killers: [None; 64] }
     }
 
     fn score(&mut self, position: &impl Position, depth: u8, ply: usize, mut alpha: i32, beta: i32) -> i32 {
-        if self.abandoned.load(Ordering::Relaxed) || ply >= self.killers.len() || self.positions_left == 0 {
+        if self.abandoned.load(Ordering::Relaxed) || ply >= self.killers.len() {
             return position.evaluate();
         }
-        self.positions_left -= 1;
         let mut moves = MoveList::new();
         if depth == 0 && !position.in_check() {
             let standing = position.evaluate();

@@ -9,7 +9,6 @@ mod self_play;
 
 use std::sync::atomic::AtomicBool;
 
-pub(crate) use alphabeta::settle_captures;
 pub use alphabeta::{alphabeta, appraise};
 pub(crate) use builtin::any;
 pub use builtin::{greedy, random};

@@ -48,7 +48,7 @@ impl Player for ModelPlayer {
             none => none.insert(MoveChooser::new(evaluator, turn.game.start(), search)?),
         };
         if !chooser.is_choosing() {
-            chooser.material_share = self.spec.material.unwrap_or(Search::MATERIAL_SHARE);
+            chooser.material_share = self.spec.material.unwrap_or(evaluator.material_share());
             let budget = match self.spec.time {
                 Some(TimeLimit::PerMove(time)) => Some(TimeBudget::fixed(time)),
                 _ => turn.clocks.map(|clocks| TimeBudget::from_clock(clocks.own, MOVE_OVERHEAD)),

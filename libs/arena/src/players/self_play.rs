@@ -76,6 +76,10 @@ impl Player for SelfPlayer {
             ((cheap_sims > 0).then_some(Search::Simulations(cheap_sims as usize)), Sampling::default());
         (self.model.spec.search, self.model.spec.sampling) = if is_full { self.full } else { cheap };
 
+        if let Some(chooser) = &mut self.model.chooser {
+            chooser.proves_every_move = is_full;
+        }
+
         let game = turn.game;
         let choice = match self.model.choose(turn)? {
             Progress::Decided(Decision::Choice(choice)) => choice,

@@ -8,7 +8,7 @@ use super::{
     forks::Forks,
     material::Material,
     node::{Node, NodeId, PolicyMove},
-    tactics::{Proof, Tactics},
+    tactics::{Proof, prove_leaf},
     tree::{Edge, PathEnd, Tree},
 };
 use crate::{Chances, Evaluator, SequenceId};
@@ -37,7 +37,6 @@ pub(super) struct Explorer {
     /// The game's own sequence, which is at the root.
     root: SequenceId,
     pub settings: ExplorerSettings,
-    pub tactics: Tactics,
     forks: Forks,
     /// The simulations of the step in progress.
     leaves: Vec<(Vec<Edge>, Leaf)>,
@@ -52,7 +51,6 @@ impl Explorer {
         Explorer {
             root,
             settings,
-            tactics: Tactics::of(game),
             forks: Forks::default(),
             leaves: Vec::new(),
             restored: Vec::new(),
@@ -112,7 +110,7 @@ impl Explorer {
 
     fn ask_leaf(&mut self, path: &[Edge], evaluator: &mut dyn Evaluator, game: &Referee) -> Leaf {
         follow(&mut self.line, game, path);
-        if let Some(proof) = self.tactics.within_one_ply(&self.line) {
+        if let Some(proof) = prove_leaf(&self.line) {
             return Leaf::Proven(proof);
         }
         let material = Material::of(self.line.board(), self.settings.material_share);

@@ -11,6 +11,7 @@ mod tactics;
 mod tree;
 
 use herd_rules::{Move, Referee};
+pub use material::{MATERIAL_SHARE, material_share_of};
 pub use results::{Line, SearchTargets};
 pub(crate) use searcher::Searcher;
 pub use searcher::SharedSearch;
@@ -36,8 +37,6 @@ pub enum Search {
 
 impl Search {
     pub const MOST_SIMULATIONS: usize = 10_000_000;
-    /// The share of a position's value that is a count of material, unless a player is told otherwise.
-    pub const MATERIAL_SHARE: f32 = 0.3;
     /// The memory of an open search, unless it is told otherwise.
     pub const OPEN_BYTES: usize = 256 << 20;
 
@@ -114,4 +113,5 @@ pub(crate) struct Root<'a> {
     pub value: Option<f32>,
     /// Of every value in the search.
     pub material_share: f32,
+    pub proves_every_move: bool,
 }

@@ -5,16 +5,23 @@ use herd_rules::Move;
 use super::tactics::Proof;
 use crate::softmax_in_place;
 
-/// A unit of value counts for `VALUE_WEIGHT * (PRIOR_VISITS + visits)` logits. Chosen by games: a single
+/// A unit of value counts for this many logits for each visit that it rests on. Chosen by games: a single
 /// evaluation is too noisy to overrule the policy by much, and the mean of a dozen is not.
-const VALUE_WEIGHT: f32 = 0.7;
-const PRIOR_VISITS: f32 = 3.0;
+const VALUE_WEIGHT: f32 = 3.5;
+/// PUCT softens the policy by this, so that a long search also tries the moves that the model thinks little of.
+pub(super) const POLICY_TEMPERATURE: f32 = 1.35;
 /// PUCT's constant, which grows with the logarithm of a node's visits once they pass `GROWTH_VISITS`.
-const EXPLORATION: f32 = 1.4;
+const EXPLORATION: f32 = 1.0;
 const EXPLORATION_GROWTH: f32 = 0.3;
 const GROWTH_VISITS: f32 = 500.0;
 /// An unvisited move is taken to be this much worse than its position, once all likely moves have been visited.
-const FIRST_PLAY_REDUCTION: f32 = 0.2;
+const FIRST_PLAY_REDUCTION: f32 = 0.1;
+
+pub(super) fn priors(logits: &[f32], temperature: f32) -> Vec<f32> {
+    let mut priors = Vec::from_iter(logits.iter().map(|logit| logit / temperature));
+    softmax_in_place(&mut priors);
+    priors
+}
 
 /// Names a node for as long as it is in the tree.
 pub(super) type NodeId = u32;
@@ -27,8 +34,7 @@ pub(super) struct PolicyMove(u32);
 impl PolicyMove {
     /// The likeliest comes first.
     pub fn sorted(moves: &[Move], logits: &[f32]) -> Box<[PolicyMove]> {
-        let mut priors = logits.to_vec();
-        softmax_in_place(&mut priors);
+        let priors = priors(logits, POLICY_TEMPERATURE);
         let pack =
             |(legal, prior): (&Move, f32)| PolicyMove(prior.to_bits() & !0xffff | u32::from(legal.bits()));
         let mut packed: Box<[PolicyMove]> = moves.iter().zip(priors).map(pack).collect();
@@ -187,7 +193,7 @@ impl Node {
 
     /// The children's logits, improved by their values, which count for more the more visits they rest on.
     pub fn improved_logits(&self, visits: u32) -> Vec<f32> {
-        let weight = VALUE_WEIGHT * (PRIOR_VISITS + visits as f32);
+        let weight = VALUE_WEIGHT * visits as f32;
         let improved = |(child, value): (&Node, f32)| child.prior.ln() + weight * value;
         self.children.iter().zip(self.completed_values()).map(improved).collect()
     }

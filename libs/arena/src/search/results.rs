@@ -2,7 +2,13 @@
 
 use herd_rules::{Move, Referee};
 
-use super::{Searcher, explorer::locked, halving::sort_best_first, node::Node, tactics::Proof};
+use super::{
+    Searcher,
+    explorer::locked,
+    halving::sort_best_first,
+    node::Node,
+    tactics::{Proof, Tactics},
+};
 use crate::{softmax_in_place, time::Standing};
 
 /// A move, and how the search expects the game to go on.
@@ -71,35 +77,13 @@ impl Searcher {
         let line = |index: usize| {
             let child = &root.children[index];
             Line {
-                moves: self.main_line(child, game),
+                moves: main_line(child, game),
                 value: self.value_of(root, index),
                 mate_in_plies: child.move_proof().and_then(Proof::plies),
                 visits: child.visits,
             }
         };
         self.ranking(root).into_iter().take(count).map(line).collect()
-    }
-
-    fn main_line(&self, first: &Node, game: &Referee) -> Vec<Move> {
-        let mut moves = vec![first.played];
-        let mut node = first;
-        while let Some(next) = best_reply(node) {
-            moves.push(next.played);
-            node = next;
-        }
-        // The last plies of a mate were found by the rules, and have no nodes.
-        if let Some(mut proof) = node.proof {
-            let mut line = game.clone();
-            line.branch_from(game, moves.iter().copied());
-            while proof.plies().is_some_and(|plies| plies != 0)
-                && let Some(next) = self.explorer.tactics.move_towards(&line, proof)
-            {
-                moves.push(next);
-                line.play_unchecked(next);
-                proof = proof.a_ply_later();
-            }
-        }
-        moves
     }
 
     pub fn targets(&self, game: &Referee) -> SearchTargets {
@@ -137,6 +121,28 @@ impl Searcher {
             _ => Standing::Forced,
         }
     }
+}
+
+fn main_line(first: &Node, game: &Referee) -> Vec<Move> {
+    let mut moves = vec![first.played];
+    let mut node = first;
+    while let Some(next) = best_reply(node) {
+        moves.push(next.played);
+        node = next;
+    }
+    // The last plies of a mate were found by the rules, and have no nodes.
+    if let Some(mut proof) = node.proof {
+        let mut line = game.clone();
+        line.branch_from(game, moves.iter().copied());
+        while proof.plies().is_some_and(|plies| plies != 0)
+            && let Some(next) = Tactics::of(&line).move_towards(proof)
+        {
+            moves.push(next);
+            line.play_unchecked(next);
+            proof = proof.a_ply_later();
+        }
+    }
+    moves
 }
 
 fn best_reply(node: &Node) -> Option<&Node> {

@@ -11,7 +11,7 @@ use super::{
     Capacity, HEADROOM_PLIES, LOOKAHEAD_CANDIDATES, Resources, Root, Search,
     explorer::{Explorer, ExplorerSettings, locked},
     halving::{Halving, sort_best_first},
-    node::Node,
+    node::{Node, POLICY_TEMPERATURE},
     tactics::Tactics,
     tree::Tree,
 };
@@ -63,18 +63,8 @@ impl Searcher {
         }
         // A fork has the window of the position that it was made in, which fills up as the game goes on.
         let period = |ply: usize| ply / (HEADROOM_PLIES / 2);
-        let forks_have_room = period(tree.ply) == period(root.game.moves().len());
-        tree.set_root(root, search.simulations(), capacity.nodes);
-        self.explorer.tactics = Tactics::of(root.game);
-        prove_moves(&mut tree.root, &self.explorer.tactics, search, root.game);
-        if let Some(count) = sampling.top_k {
-            keep_likeliest(&mut tree.root, count);
-        }
-        tree.root.update();
-        self.explorer.keep_forks_of(if forks_have_room { &tree.root.children } else { &[] }, evaluator);
-
+        let forks_have_room = bytes_per_fork == 0 || period(tree.ply) == period(root.game.moves().len());
         self.has_value = root.value.is_some();
-        self.noise = tree.root.children.iter().map(|_| sampling.gumbel_noise(rng)).collect();
         let candidates = match search {
             Search::Lookahead => Some(if self.has_value { LOOKAHEAD_CANDIDATES } else { 1 }),
             // Few enough that the best get a reply and more.
@@ -83,6 +73,18 @@ impl Searcher {
             }
             Search::Simulations(_) | Search::Open => None,
         };
+        let temperature = if candidates.is_some() { 1.0 } else { POLICY_TEMPERATURE };
+        tree.set_root(root, temperature, search.simulations(), capacity.nodes);
+        if root.proves_every_move {
+            prove_moves(&mut tree.root, search, root.game);
+        }
+        if let Some(count) = sampling.top_k {
+            keep_likeliest(&mut tree.root, count);
+        }
+        tree.root.update();
+        self.explorer.keep_forks_of(if forks_have_room { &tree.root.children } else { &[] }, evaluator);
+
+        self.noise = tree.root.children.iter().map(|_| sampling.gumbel_noise(rng)).collect();
         self.halving =
             candidates.map(|count| Halving::new(&tree.root, &self.noise, count, search.simulations()));
         if let Some(halving) = self.halving.as_ref().filter(|_| search == Search::Lookahead) {
@@ -127,11 +129,12 @@ impl Searcher {
 }
 
 /// Tries the rules on every move of the root, however unlikely.
-fn prove_moves(root: &mut Node, tactics: &Tactics, search: Search, game: &Referee) {
+fn prove_moves(root: &mut Node, search: Search, game: &Referee) {
+    let mut tactics = Tactics::of(game);
     let proof_of =
         if search == Search::Lookahead { Tactics::within_one_ply } else { Tactics::within_two_plies };
     for child in root.children.iter_mut().filter(|child| child.proof.is_none()) {
-        if let Some(proof) = proof_of(tactics, &game.after(child.played)) {
+        if let Some(proof) = proof_of(&mut tactics, child.played) {
             child.prove(proof);
         }
     }

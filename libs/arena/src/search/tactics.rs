@@ -1,6 +1,6 @@
 //! What the rules alone say of a position's next few plies.
 
-use herd_rules::{Move, Position, Referee, with_position};
+use herd_rules::{Game, Move, MoveList, Position, Referee, with_position};
 
 /// A side that is seen to have more moves than this is taken to be safe from stalemate for a ply.
 const MOBILE: usize = 20;
@@ -50,60 +50,81 @@ impl Proof {
     }
 }
 
-/// Looks ahead from one position of a game.
-pub(super) struct Tactics {
-    /// The positions whose next return ends the game by repetition.
-    stood_twice: Vec<u64>,
+/// Proves a game that is over, or that the side to move mates at once. It is quick enough for every leaf.
+pub(super) fn prove_leaf(game: &Referee) -> Option<Proof> {
+    Proof::of(game).or_else(|| mates_at_once(game).then(|| Proof::win_in(1)))
 }
 
-impl Tactics {
-    pub fn of(game: &Referee) -> Tactics {
-        let mut board = game.start().clone();
-        let mut keys = vec![board.key()];
-        for &played in game.moves() {
-            board.play_unchecked(played);
-            keys.push(board.key());
-        }
-        keys.sort_unstable();
-        let stood_twice = keys.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]).collect();
-        Tactics { stood_twice }
+fn mates_at_once(game: &Referee) -> bool {
+    let mut checks = MoveList::new();
+    checks.try_extend_from_slice(game.legal_moves()).expect("legal moves fit in a list");
+    with_position!(game.board(), position => {
+        position.keep_possible_checks(&mut checks);
+        checks.iter().any(|&check| {
+            let mut next = position.clone();
+            next.play_unchecked(check);
+            next.in_check() && next.count_legal_moves() == 0
+        })
+    })
+}
+
+/// Looks ahead from one position of a game, for every kind of win.
+pub(super) struct Tactics<'a> {
+    game: &'a Referee,
+    near_forfeit: Vec<u64>,
+    /// The game after one more move, and after two. Their memory is reused.
+    lines: [Referee; 2],
+}
+
+impl<'a> Tactics<'a> {
+    pub fn of(game: &'a Referee) -> Tactics<'a> {
+        Tactics { game, near_forfeit: game.keys_near_forfeit(), lines: [game.clone(), game.clone()] }
     }
 
-    /// Proves a game that is over, or that the side to move wins at once.
-    pub fn within_one_ply(&self, game: &Referee) -> Option<Proof> {
-        Proof::of(game).or_else(|| self.wins_at_once(game).then(|| Proof::win_in(1)))
+    /// Proves that the game is over after this move, or that the opponent then wins at once.
+    pub fn within_one_ply(&mut self, legal: Move) -> Option<Proof> {
+        self.lines[0].branch_from(self.game, std::iter::once(legal));
+        within_one_ply(&self.lines[0], &self.near_forfeit)
     }
 
-    /// Also proves a game that is lost within two plies, whatever the side to move does.
-    pub fn within_two_plies(&self, game: &Referee) -> Option<Proof> {
-        self.within_one_ply(game).or_else(|| {
-            let lost_after = |&reply: &Move| {
-                let proof = self.within_one_ply(&game.after(reply))?.a_ply_earlier();
-                proof.is_loss().then_some(proof)
-            };
-            let lost = Proof(-Proof::WON.0);
-            game.legal_moves().iter().try_fold(lost, |best, reply| Some(best.max(lost_after(reply)?)))
+    /// Also proves that the opponent then loses within two plies, whatever it does.
+    pub fn within_two_plies(&mut self, legal: Move) -> Option<Proof> {
+        self.within_one_ply(legal).or_else(|| {
+            let [after_move, after_reply] = &mut self.lines;
+            after_move.legal_moves().iter().try_fold(Proof(-Proof::WON.0), |best, &reply| {
+                after_reply.branch_from(after_move, std::iter::once(reply));
+                let proof = within_one_ply(after_reply, &self.near_forfeit)?.a_ply_earlier();
+                proof.is_loss().then(|| best.max(proof))
+            })
         })
     }
 
     /// A move by which the side to move gets a win or a loss that [`Tactics::within_two_plies`] proved.
-    pub fn move_towards(&self, game: &Referee, proof: Proof) -> Option<Move> {
-        let leads_there =
-            |&legal: &Move| self.within_one_ply(&game.after(legal)).map(Proof::a_ply_earlier) == Some(proof);
-        game.legal_moves().iter().copied().find(leads_there)
+    pub fn move_towards(&mut self, proof: Proof) -> Option<Move> {
+        let mut moves = self.game.legal_moves().iter().copied();
+        moves.find(|&legal| self.within_one_ply(legal).map(Proof::a_ply_earlier) == Some(proof))
     }
+}
 
-    /// The referee is asked only about the few moves that could end the game.
-    fn wins_at_once(&self, game: &Referee) -> bool {
-        let mut is_mobile = false;
-        with_position!(game.board(), position => game.legal_moves().iter().any(|&legal| {
-            let mut next = position.clone();
-            next.play_unchecked(legal);
-            let in_check = next.in_check();
-            let replies = (in_check || !is_mobile).then(|| next.count_legal_moves());
-            is_mobile |= replies > Some(MOBILE);
-            let may_end = replies == Some(0) || self.stood_twice.contains(&next.key());
-            may_end && Proof::of(&game.after(legal)).is_some_and(Proof::is_loss)
-        }))
+fn within_one_ply(game: &Referee, near_forfeit: &[u64]) -> Option<Proof> {
+    prove_leaf(game).or_else(|| wins_without_mate(game, near_forfeit).then(|| Proof::win_in(1)))
+}
+
+/// By stalemate or repetition, which win only in xiangqi. The referee is asked about the few moves that could.
+fn wins_without_mate(game: &Referee, near_forfeit: &[u64]) -> bool {
+    let mut is_mobile = game.board().game() == Game::Chess;
+    for &legal in game.legal_moves() {
+        if is_mobile && near_forfeit.is_empty() {
+            break;
+        }
+        let mut next = game.board().clone();
+        next.play_unchecked(legal);
+        let replies = (!is_mobile).then(|| next.count_legal_moves());
+        is_mobile |= replies > Some(MOBILE);
+        let may_end = replies == Some(0) || near_forfeit.contains(&next.key());
+        if may_end && Proof::of(&game.after(legal)).is_some_and(Proof::is_loss) {
+            return true;
+        }
     }
+    false
 }

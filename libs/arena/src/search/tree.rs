@@ -5,9 +5,8 @@ use herd_rules::{Move, Referee};
 use super::{
     MOST_LEAVES, Root,
     material::Material,
-    node::{Node, NodeId, PolicyMove},
+    node::{Node, NodeId, PolicyMove, priors},
 };
-use crate::softmax_in_place;
 
 /// A step has a leaf for every so many visits, since more would crowd a small tree with poor moves.
 const VISITS_PER_LEAF: usize = 12;
@@ -67,14 +66,12 @@ impl Tree {
     }
 
     /// Moves on to a later position of the game, and keeps what is known below it unless that leaves little room.
-    pub fn set_root(&mut self, root: &Root, most_simulations: usize, most_visits: usize) {
+    pub fn set_root(&mut self, root: &Root, temperature: f32, most_simulations: usize, most_visits: usize) {
         let mut kept = self.take_children_at(root.game);
         if kept.iter().map(|child| child.visits as usize).sum::<usize>() > most_visits / 4 * 3 {
             self.discarded.append(&mut kept);
         }
-        let mut priors = root.logits.to_vec();
-        softmax_in_place(&mut priors);
-        for (&played, prior) in root.moves.iter().zip(priors) {
+        for (&played, prior) in root.moves.iter().zip(priors(root.logits, temperature)) {
             let mut child = match kept.iter().position(|child| child.played == played) {
                 Some(index) => kept.swap_remove(index),
                 None => Node::new(next_id(&mut self.last_id), played, 0.0),

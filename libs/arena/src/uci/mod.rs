@@ -109,11 +109,10 @@ struct Engine<'a> {
 
 impl Engine<'_> {
     fn set_option(&mut self, name: &str, value: &str) -> Result<(), UciError> {
-        // A tree that was made under others of these is of no use.
-        let of_tree = |options: &Options| (options.resources, options.material_share);
-        let before = of_tree(&self.options);
+        // A tree that was made with other resources is of no use.
+        let before = self.options.resources;
         self.options.set(name, value)?;
-        if of_tree(&self.options) != before {
+        if self.options.resources != before {
             self.last_search = None;
             self.evaluators.clear();
         }
@@ -148,7 +147,6 @@ impl Engine<'_> {
         let largest = self.has_value_head().then_some(Search::Open);
         let mut chooser = MoveChooser::new(&mut self.evaluators[0], game.start(), largest)?;
         chooser.resources = self.options.resources;
-        chooser.material_share = self.options.material_share;
         Ok(chooser)
     }
 

@@ -23,7 +23,7 @@ const fn spin(name: &'static str, [default, min, max]: [usize; 3], set: fn(&mut 
     Spin { name, default, min, max, set }
 }
 
-const SPINS: [Spin; 9] = [
+const SPINS: [Spin; 8] = [
     spin("Hash", [Search::OPEN_BYTES >> 20, 1, 65_535], |options, mb| {
         options.resources.bytes = Some(mb.saturating_mul(1 << 20))
     }),
@@ -32,9 +32,6 @@ const SPINS: [Spin; 9] = [
         options.move_overhead = Duration::from_millis(ms as u64)
     }),
     spin("MultiPV", [1, 1, 256], |options, count| options.lines = count),
-    spin("Material", [(Search::MATERIAL_SHARE * 100.0 + 0.5) as usize, 0, 100], |options, percent| {
-        options.material_share = percent as f32 / 100.0
-    }),
     spin("Temperature", [0, 0, 1000], |options, hundredths| {
         options.sampling.temperature = Some(hundredths as f32 / 100.0)
     }),
@@ -49,7 +46,6 @@ const SPINS: [Spin; 9] = [
 pub(super) struct Options {
     pub resources: Resources,
     pub lines: usize,
-    pub material_share: f32,
     pub rules: Rules,
     move_overhead: Duration,
     sampling: Sampling,
