@@ -26,7 +26,7 @@ pub enum Training<T: Args, P: Args, A: Args, L: Args, D: Args> {
     Alphazero(A),
     /// Train, rate each new checkpoint, and promote those that beat the best.
     Loop(L),
-    /// Run the example loop, which trains a small model and rates each checkpoint.
+    /// Run the example loops, which train a small model, improve it by self-play and rate each checkpoint.
     Demo(D),
 }
 

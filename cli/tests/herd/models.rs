@@ -150,6 +150,7 @@ fn the_demo_runs_twice() {
     for name in ["demo-1", "demo-2"] {
         let shown = desk.json("demo --minutes 0.002 --games 10");
         assert_eq!((&shown["model"], &shown["rounds"][0]["verdict"]), (&name.into(), &"first".into()));
+        assert_eq!(shown["self_play"]["model"], format!("{name}-self-play"));
     }
 }
 

@@ -17,6 +17,7 @@ use herd_rules::{Game, Rules};
 use serde::Deserialize;
 
 const EXAMPLE: &str = include_str!("../../../../examples/loop.toml");
+const SELF_PLAY_EXAMPLE: &str = include_str!("../../../../examples/self-play.toml");
 /// A run that plays publishes every few seconds, and rating without a break would take the workers from its rollouts.
 const PLAYING_INTERVAL_SECONDS: u32 = 60;
 
@@ -108,7 +109,9 @@ impl LoopFile {
         let taken = cluster.client.models().await?;
         let mut names = (1..).map(|number| format!("demo-{number}"));
         file.name = names
-            .find(|name| taken.iter().all(|model| model.name != *name))
+            .find(|name| {
+                taken.iter().all(|model| model.name != *name && !model.name.starts_with(&format!("{name}-")))
+            })
             .expect("there are more numbers than models");
         let train = file.train.get_or_insert_default();
         train.minutes = minutes.or(train.minutes);
@@ -119,6 +122,17 @@ impl LoopFile {
         if let Some((feed, games)) = file.feed.as_mut().zip(games) {
             (feed.games, feed.window) = (games, feed.window.max(games));
         }
+        Ok(file)
+    }
+
+    /// The example of self-play, on from this loop of the demo, and as much longer or shorter as this one was made.
+    pub fn demo_of_self_play(&self) -> Result<LoopFile> {
+        let example = LoopFile::parse(EXAMPLE)?;
+        let mut file = LoopFile::parse(&SELF_PLAY_EXAMPLE.replace(&example.name, &self.name))?;
+        let minutes = |file: &LoopFile| file.train.as_ref()?.minutes;
+        let scale = minutes(self).zip(minutes(&example)).map_or(1.0, |(given, usual)| given / usual);
+        let steps = &mut file.train.get_or_insert_default().steps;
+        *steps = steps.map(|steps| (steps as f64 * scale).ceil() as u64);
         Ok(file)
     }
 }
