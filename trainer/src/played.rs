@@ -51,8 +51,8 @@ pub struct PlayedGames<C: Collate> {
     collator: Arc<C>,
     batches: Arc<Mutex<Batches<C::Game>>>,
     publishing: Publishing,
-    /// What the method keeps in each state.
-    saved: Vec<u8>,
+    /// What the method keeps in each state. It may be replaced during the run.
+    pub saved: watch::Sender<Vec<u8>>,
     threads: usize,
     /// Set when the first batch is asked for. Dropping it ends the threads, each at its next batch.
     collated: Option<Receiver<Collated<C::Targets>>>,
@@ -76,7 +76,7 @@ impl<C: Collate> PlayedGames<C> {
             collator: Arc::new(collator),
             batches: Arc::new(Mutex::new(batches)),
             publishing,
-            saved,
+            saved: watch::Sender::new(saved),
             // Each holds a batch that grows stale meanwhile, so there are few.
             threads: if is_on_cpu { 1 } else { run.threads.min(4) },
             collated: None,
@@ -139,7 +139,7 @@ impl<C: Collate> Source for PlayedGames<C> {
     }
 
     fn save(&self) -> Vec<u8> {
-        self.saved.clone()
+        self.saved.borrow().clone()
     }
 
     /// What was saved has been read already, to settle the run.

@@ -466,6 +466,7 @@ fn the_improved_policy_moves_its_weight_to_what_the_search_found() {
         let mut toy = Toy::new(|_, legal| 0.5 * rank_among(&["d1d5", "d1c1", "a1a5"], legal), MATERIAL);
         let targets = toy.searched(Search::Simulations(sims), None, &free_rook).targets(&free_rook).unwrap();
         assert!(share(&free_rook, &targets, "d1d5") > 0.5 && targets.value > 0.6, "{targets:?}");
+        assert!(share(&free_rook, &targets, "d1c1") > 0.0, "a move that is merely worse is not ruled out");
         let targets = toy.searched(Search::Simulations(sims), None, &back_rank).targets(&back_rank).unwrap();
         assert_eq!(share(&back_rank, &targets, "a1a5"), 0.0);
     }

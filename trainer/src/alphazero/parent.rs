@@ -1,9 +1,11 @@
-//! Holds a search's policy near that of the model that the run began from.
+//! Holds a search's policy near that of the run's parent: at first the model that it began from, and later one of its
+//! own checkpoints.
 //!
 //! A search starts from the policy and adds the value head's preferences. Learnt as it is, round after round, that
 //! leaves only those preferences, and loses what the parent knew. With the parent mixed in, the policy settles at
 //! the parent's times the exponential of some multiple of each move's value.
 
+use crossbeam_channel::Receiver;
 use herd_arena::{Searched, softmax_in_place};
 use herd_model::{ModelError, Session};
 
@@ -17,10 +19,15 @@ pub struct ParentPolicy {
     pub session: Option<Session>,
     /// The parent's share of each target's logits.
     pub share: f32,
+    /// Each takes the place of the session as it comes.
+    pub later_parents: Receiver<Result<Session, ModelError>>,
 }
 
 impl ParentPolicy {
     pub(super) fn mix_into(&mut self, game: &mut SearchedGame) -> Result<(), ModelError> {
+        if let Some(session) = self.later_parents.try_iter().last() {
+            self.session = Some(session?);
+        }
         let first_ply = game.moves.len().saturating_sub(game.searches.len());
         let searches = (first_ply..).zip(&mut game.searches);
         let mut full = Vec::from_iter(searches.filter(|(_, searched)| !searched.moves.is_empty()));
@@ -68,7 +75,9 @@ mod tests {
         let mut game = searched(None);
         game.searches[2].moves = last_position().legal_moves()[..probabilities.len()].into();
         game.searches[2].probabilities = probabilities.into();
-        ParentPolicy { session, share }.mix_into(&mut game).unwrap();
+        let (sender, later_parents) = crossbeam_channel::unbounded();
+        session.into_iter().for_each(|session| sender.send(Ok(session)).unwrap());
+        ParentPolicy { session: None, share, later_parents }.mix_into(&mut game).unwrap();
         game.searches.remove(2).probabilities
     }
 

@@ -36,6 +36,8 @@ pub struct Settings {
     /// The parent's share of each policy target's logits. A short search mostly sees material, so with a small
     /// share the policy trades what the parent knew for greed, and is then a worse guide to any search.
     pub parent_share: f32,
+    /// The steps after which the newest checkpoint becomes the parent, so that a long run's policy keeps moving.
+    pub parent_every: u64,
     /// In a value target, the weight of what came later, beside the search's value. At 1 it is the result.
     pub lambda: f32,
     /// For each ply. Below 1, a quick win is worth more than a slow one.
@@ -60,7 +62,8 @@ impl Default for Settings {
             window_games: 8000,
             reuse: 4,
             data_share: 0.25,
-            parent_share: 0.8,
+            parent_share: 0.3,
+            parent_every: 8000,
             lambda: 0.9,
             discount: 0.998,
         }
@@ -70,7 +73,7 @@ impl Default for Settings {
 impl Settings {
     pub fn usual(has_parent: bool) -> Settings {
         let usual = Settings::default();
-        if has_parent { usual } else { Settings { parent_share: 0.3, ..usual } }
+        if has_parent { Settings { parent_share: 0.8, ..usual } } else { usual }
     }
 
     /// How a new run's recipe differs from that of supervised training.
@@ -120,6 +123,7 @@ impl Settings {
             ("reuse", self.reuse.into(), 1.0..=1000.0),
             ("data_share", self.data_share, 0.0..=0.9),
             ("parent_share", self.parent_share.into(), 0.0..=1.0),
+            ("parent_every", self.parent_every as f64, 1.0..=1e12),
             ("lambda", self.lambda.into(), 0.0..=1.0),
             ("discount", self.discount.into(), 0.0..=1.0),
         ])

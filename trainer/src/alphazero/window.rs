@@ -129,7 +129,7 @@ mod tests {
         });
         let mut uses = [0; 201];
         let mut oldest_age = 0;
-        let parent = ParentPolicy { session: None, share: 0.0 };
+        let parent = ParentPolicy { session: None, share: 0.0, later_parents: crossbeam_channel::never() };
         for batch in ReplayWindow::new(arriving, parent, None, &settings, &recipe, 1) {
             let number = |game: &TrainingGame| usize::from(game.moves[3].bits());
             let numbers = std::collections::BTreeSet::from_iter(batch.unwrap().games.iter().map(number));

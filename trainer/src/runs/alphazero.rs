@@ -6,7 +6,7 @@ use herd_arena::{Adjudication, ModelSpec, ResignRule, Sampling, Search, Searched
 use herd_checkpoint::{Checkpoint, Config, Precision};
 use herd_client::{Client, Cluster};
 use herd_jobs::{Annotations, Job, PlayedGame};
-use herd_model::Model;
+use herd_model::{Device, Model, ModelError, Session};
 use herd_rules::{Ending, Game};
 use tokio::sync::mpsc;
 
@@ -15,7 +15,7 @@ use super::{
     playing::{self, Gate, PATIENCE, POLL, RolloutJob, Supplier, USUAL_BUDGET, job_id, pin_own},
 };
 use crate::{
-    Changes, Corpus, Imitation, PlayedGames, Publishing, Recipe, Run, TrainError,
+    Changes, Corpus, Imitation, PlayedGames, Publishing, Recipe, Snapshot, TrainError,
     alphazero::{AlphaZeroState, Collator, ParentPolicy, ReplayWindow, SearchedGame, Settings},
 };
 
@@ -46,16 +46,15 @@ impl AlphaZeroRun<'_> {
     pub async fn train(&self, claimed: &mut ClaimedRun<'_>) -> Result<Trained> {
         // A sighted parent becomes tactical: a value head that is not told how the captures end learns too slowly.
         claimed.adapt_parent(Checkpoint::with_tactical_inputs);
-        let (state, recipe) = self.settle(claimed)?;
-        let settings = &state.settings;
+        let (mut state, recipe) = self.settle(claimed)?;
+        let settings = &state.settings.clone();
         let cluster = claimed.cluster;
         let mut sources = data::sources(self.data, cluster.caller()).await?;
         sources.insert(0, "self-play".into());
         let mut run = claimed.plan(recipe, USUAL_BUDGET, sources)?;
         run.set_own_settings(&AllSettings { own: settings, recipe: &run.recipe.clone() });
         run.is_self_play = true;
-        run.parent_self_play =
-            state.parent.as_ref().and_then(|parent| parent.config().origin.self_play_positions);
+        run.parent_self_play = state.earlier_self_play;
         let game = claimed.game()?;
         let recorded = match self.data {
             [] => None,
@@ -74,8 +73,12 @@ impl AlphaZeroRun<'_> {
         let (sender, mut receiver) = mpsc::channel(run.recipe.batch_games);
         let arriving = std::iter::from_fn(move || receiver.blocking_recv());
         let seed = crate::seed_from(&[run.seed, run.published.unwrap_or(0)]);
-        let window =
-            ReplayWindow::new(arriving, parent_policy(&state, &run)?, recorded, settings, &run.recipe, seed);
+        let (device, precision) = (run.devices[0], run.recipe.precision);
+        let session = state.parent.as_ref().map(|parent| open_session(parent, device, precision)).transpose();
+        let session = session.map_err(|cause| TrainError::Device(device, cause.to_string()))?;
+        let (new_parents, later_parents) = crossbeam_channel::unbounded();
+        let parent = ParentPolicy { session, share: settings.parent_share, later_parents };
+        let window = ReplayWindow::new(arriving, parent, recorded, settings, &run.recipe, seed);
         let publishing = Publishing { every: settings.publish_every, most_delay: settings.publish_every };
         let collator = Collator { encoding: first.config().encoding() };
         let games = PlayedGames::new(collator, Box::new(window), publishing, state.to_bytes(), &run);
@@ -94,8 +97,16 @@ impl AlphaZeroRun<'_> {
             settings: ModelSpec { sampling: Sampling::default(), ..self_play.learner.clone() },
         };
         let objective = Imitation::over_legal_moves(&run.recipe);
+        let saved = games.saved.clone();
+        let on_publish = |Snapshot { checkpoint, .. }: &Snapshot| {
+            if state.renew_parent(checkpoint) {
+                saved.send_replace(state.to_bytes());
+                // The window is gone once the last batch has been drawn.
+                drop(new_parents.send(open_session(checkpoint, device, precision)));
+            }
+        };
         let learning = async |claimed: &mut ClaimedRun| {
-            playing::learn(claimed, run, &first, games, move |_| objective.clone(), |_| {}).await
+            playing::learn(claimed, run, &first, games, move |_| objective.clone(), on_publish).await
         };
         playing::while_playing(claimed, &mut self_play, gate, learning).await
     }
@@ -104,12 +115,8 @@ impl AlphaZeroRun<'_> {
         let (saved, mut changes) = match claimed.state() {
             Some(state) => (AlphaZeroState::from_bytes(state.source())?, Changes::default()),
             None => {
-                let parent = claimed.start().cloned();
-                let has_parent = parent.is_some();
-                (
-                    AlphaZeroState { settings: Settings::usual(has_parent), parent },
-                    Settings::usual_changes(has_parent),
-                )
+                let parent = claimed.start();
+                (AlphaZeroState::new(parent.cloned()), Settings::usual_changes(parent.is_some()))
             }
         };
         let (settings, rest) = saved.settings.changed(self.changes)?;
@@ -118,12 +125,12 @@ impl AlphaZeroRun<'_> {
     }
 }
 
-fn parent_policy(state: &AlphaZeroState, run: &Run) -> Result<ParentPolicy, TrainError> {
-    let device = run.devices[0];
-    let precision = run.recipe.precision.unwrap_or(device.fastest_precision());
-    let session = state.parent.as_ref().map(|parent| Model::load(parent, device, precision)?.session());
-    let session = session.transpose().map_err(|cause| TrainError::Device(device, cause.to_string()))?;
-    Ok(ParentPolicy { session, share: state.settings.parent_share })
+fn open_session(
+    checkpoint: &Checkpoint,
+    device: Device,
+    precision: Option<Precision>,
+) -> Result<Session, ModelError> {
+    Model::load(checkpoint, device, precision.unwrap_or(device.fastest_precision()))?.session()
 }
 
 /// The job in which the newest checkpoint plays itself.

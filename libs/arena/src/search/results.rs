@@ -11,6 +11,10 @@ use super::{
 };
 use crate::{softmax_in_place, time::Standing};
 
+/// In a target, values count for no more visits than this. A long search's would otherwise leave all but one move at
+/// a probability of 0, which means a move that is ruled out.
+const MOST_TARGET_VISITS: u32 = 12;
+
 /// A move, and how the search expects the game to go on.
 #[derive(Clone, Debug)]
 pub struct Line {
@@ -89,8 +93,8 @@ impl Searcher {
     pub fn targets(&self, game: &Referee) -> SearchTargets {
         let root = &locked(&self.tree).root;
         let most_visits = || root.children.iter().map(|child| child.visits).max().unwrap_or(0);
-        let mut shares =
-            root.improved_logits(self.halving.as_ref().map_or_else(most_visits, |halving| halving.rounds));
+        let visits = self.halving.as_ref().map_or_else(most_visits, |halving| halving.rounds);
+        let mut shares = root.improved_logits(visits.min(MOST_TARGET_VISITS));
         let best_rank = root.children.iter().map(proven_rank).max();
         for (share, child) in shares.iter_mut().zip(&root.children) {
             if Some(proven_rank(child)) != best_rank {
