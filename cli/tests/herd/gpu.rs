@@ -54,6 +54,7 @@ fn every_family_plays_the_games_that_it_plays_on_the_cpu() {
         (Game::Chess, Family::ChessLlama),
         (Game::Chess, Family::Chessgpt),
         (Game::Chess, Family::Board),
+        (Game::Xiangqi, Family::Tactical),
     ] {
         lively(game, family, 2).save(&desk.path(&family.to_string())).unwrap();
         assert_same_games(&desk, &format!("model:./{family},precision=f32 random --games 6 --max-plies 40"));

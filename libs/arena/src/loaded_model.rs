@@ -48,6 +48,9 @@ struct Slot {
     question: Option<Question>,
     /// If it was asked for its value alone, the number of the step that answers it.
     deferred_in: Option<u64>,
+    /// That step's logits, from a device that cannot score later. They are held back, and lost with the sequence,
+    /// so that a search is the same on every device.
+    held_logits: Option<Vec<f32>>,
 }
 
 pub(crate) struct SessionEvaluator {
@@ -80,14 +83,15 @@ impl SessionEvaluator {
             self.slots.push(None);
             self.slots.len() - 1
         });
-        self.slots[index] = Some(Slot { sequence, question: None, deferred_in: None });
+        self.slots[index] = Some(Slot { sequence, question: None, deferred_in: None, held_logits: None });
         SequenceId(index)
     }
 
-    fn ask_about(&mut self, index: usize, moves: &[Move], legal: &[Move]) {
+    fn ask_about(&mut self, index: usize, moves: &[Move], legal: &[Move], defers: bool) {
         let slot = self.slots[index].as_mut().expect("the sequence has not ended");
         slot.question = Some(self.session.ask(&mut slot.sequence, moves, legal));
-        slot.deferred_in = legal.is_empty().then_some(self.steps + 1);
+        slot.deferred_in = defers.then_some(self.steps + 1);
+        slot.held_logits = None;
         self.deferred.extend(slot.deferred_in.map(|step| (index, step)));
     }
 }
@@ -112,16 +116,17 @@ impl Evaluator for SessionEvaluator {
     }
 
     fn ask(&mut self, SequenceId(index): SequenceId, game: &Referee) {
-        self.ask_about(index, game.moves(), game.legal_moves());
+        self.ask_about(index, game.moves(), game.legal_moves(), false);
     }
 
     fn ask_value(&mut self, SequenceId(index): SequenceId, game: &Referee) {
         let legal = if self.session.can_score_later() { &[] } else { game.legal_moves() };
-        self.ask_about(index, game.moves(), legal);
+        self.ask_about(index, game.moves(), legal, true);
     }
 
     fn deferred_logits(&mut self, SequenceId(index): SequenceId, legal: &[Move]) -> Option<&[f32]> {
-        self.session.score_later(&mut self.slots[index].as_mut()?.sequence, legal)
+        let Slot { sequence, held_logits, .. } = self.slots[index].as_mut()?;
+        held_logits.as_deref().or_else(|| self.session.score_later(sequence, legal))
     }
 
     fn bytes_per_fork(&self) -> usize {
@@ -151,18 +156,23 @@ impl Evaluator for SessionEvaluator {
         self.session.collect().map_err(evaluator_error)?;
         let answered = self.deferred.partition_point(|&(_, step)| step <= self.steps);
         for (index, step) in self.deferred.drain(..answered) {
-            if let Some(Slot { sequence, question: Some(question), deferred_in }) = &mut self.slots[index]
+            if let Some(Slot { sequence, question: Some(question), deferred_in, held_logits }) =
+                &mut self.slots[index]
                 && *deferred_in == Some(step)
             {
-                self.session.keep_for_scoring(sequence, *question);
+                match self.session.answer(*question).logits {
+                    [] => self.session.keep_for_scoring(sequence, *question),
+                    logits => *held_logits = Some(logits.to_vec()),
+                }
             }
         }
         Ok(())
     }
 
     fn evaluation(&self, SequenceId(index): SequenceId) -> Evaluation<'_> {
-        let question = self.slots[index].as_ref().and_then(|slot| slot.question);
-        let answer = self.session.answer(question.expect("the sequence was asked about"));
-        Evaluation { logits: answer.logits, chances: answer.values.map(Chances::from_logits) }
+        let slot = self.slots[index].as_ref().expect("the sequence has not ended");
+        let answer = self.session.answer(slot.question.expect("the sequence was asked about"));
+        let logits = if slot.deferred_in.is_some() { &[] } else { answer.logits };
+        Evaluation { logits, chances: answer.values.map(Chances::from_logits) }
     }
 }
