@@ -115,6 +115,7 @@ impl JobState {
             lease: held.clone(),
             number,
             failures: 0,
+            stalls: 0,
         }));
         self.leases.insert(
             lease.id,

@@ -67,6 +67,14 @@ impl ModelCache {
         let loader: Arc<dyn ModelLoader> = own_loader.unwrap_or_else(|| self.host.clone());
         let failed = |cause: String| format!("the model {} could not be loaded: {cause}", info.label());
         let slot = self.slot(&info, precision);
+        if let Some(model) = slot.lock().await.as_ref().and_then(Weak::upgrade) {
+            return Ok(Version { info: Arc::new(info), model });
+        }
+        // The slot is not held meanwhile, or an urgent load of the same model would wait for the cores too.
+        let _cores = match &self.cores {
+            Some(cores) => Some(cores.take(Need::Untimed).await),
+            None => None,
+        };
         let mut slot = slot.lock().await;
         let model = match slot.as_ref().and_then(Weak::upgrade) {
             Some(model) => model,
@@ -74,10 +82,6 @@ impl ModelCache {
                 let started = Instant::now();
                 let bundle =
                     self.link.download(info.hash).await.map_err(|cause| failed(cause.to_string()))?;
-                let _cores = match &self.cores {
-                    Some(cores) => Some(cores.take(Need::Untimed).await),
-                    None => None,
-                };
                 let loading = tokio::task::spawn_blocking(move || loader.load(&bundle, precision));
                 let model = loading.await.map_err(|cause| failed(cause.to_string()))?.map_err(failed)?;
                 tracing::info!("loaded {} in {:.2} s", info.label(), started.elapsed().as_secs_f64());

@@ -29,6 +29,7 @@ pub(crate) struct Assignment {
     /// Among all the job's games.
     pub number: u64,
     pub failures: u8,
+    pub stalls: u8,
 }
 
 pub(crate) type Report = (Assignment, Result<PlayedGame, Failure>);

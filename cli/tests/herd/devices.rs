@@ -174,6 +174,18 @@ async fn running_out_of_memory_shrinks_the_batch_and_changes_no_game() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn running_out_of_memory_also_shrinks_the_batch_of_a_model_with_no_cache() {
+    let farm = Farm::new(Desk::new());
+    let (meters, _worker) = metered_worker(&farm, cpu(), 8);
+    let shape = Shape { attention: false, ..Shape::of(Family::Tactical, [16, 1, 1, 16, 32]) };
+    let config = Config::new(Game::Xiangqi, Family::Tactical, shape).unwrap();
+    Checkpoint::initial(config, 1).save(&farm.desk.path("m")).unwrap();
+    meters.room.store(20, SeqCst);
+    assert_eq!(farm.desk.json("match model:./m random --games 400 --max-plies 24")["games"], 400);
+    assert!(meters.overflows.load(SeqCst) > 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_panic_fails_its_own_job_and_changes_no_game_of_another_on_the_same_model() {
     let farm = Farm::new(Desk::new());
     let desk = &farm.desk;

@@ -21,6 +21,8 @@ pub struct Failure {
 pub enum Remedy {
     /// The cause has been dealt with, so the game is played again however often this happens.
     Requeue,
+    /// A stall spoilt a timed game. It is played again, unless that keeps happening.
+    Replay,
     /// The game is played again, a few times at most.
     Retry,
     None,
@@ -34,7 +36,7 @@ impl Failure {
     /// A player of a timed game was kept from thinking.
     pub(crate) fn stall(cause: String) -> Failure {
         tracing::warn!("{cause}, so a timed game is played again");
-        Failure { cause, remedy: Remedy::Requeue }
+        Failure { cause, remedy: Remedy::Replay }
     }
 }
 

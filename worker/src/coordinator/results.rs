@@ -10,6 +10,8 @@ use crate::queues::{Assignment, locked};
 
 /// After this many faults in one game, the worker gives up on the job.
 const MOST_FAILURES: u8 = 3;
+/// The same for stalls of a timed game, which even a sound machine has now and then.
+const MOST_STALLS: u8 = 10;
 const REMEMBERED_REFUSALS: usize = 256;
 
 impl Coordinator {
@@ -56,6 +58,12 @@ impl Coordinator {
         assignment.failures += u8::from(failure.remedy == Remedy::Retry);
         if failure.remedy == Remedy::None || assignment.failures >= MOST_FAILURES {
             return self.refuse(attempt, failure.cause);
+        }
+        assignment.stalls += u8::from(failure.remedy == Remedy::Replay);
+        if assignment.stalls >= MOST_STALLS {
+            let cause =
+                format!("{}, and stalls have spoilt this timed game {MOST_STALLS} times", failure.cause);
+            return self.refuse(attempt, cause);
         }
         if failure.remedy == Remedy::Retry {
             tracing::warn!("playing game {} again: {}", assignment.number + 1, failure.cause);

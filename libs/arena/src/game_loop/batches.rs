@@ -21,6 +21,9 @@ use crate::{Evaluator, Failure, LoadedModel, Pace, Remedy, catch_panic};
 /// How long a batch with no games keeps its cache.
 pub(crate) const IDLE: Duration = Duration::from_secs(1);
 
+/// A model with no cache still has rows in each step, so a cut of the budget must shrink its batch too.
+const LEAST_SEAT_BYTES: usize = 2 << 10;
+
 pub(crate) type Games = Vec<Box<Game>>;
 
 struct Batch {
@@ -84,7 +87,9 @@ pub(crate) struct Batches {
 
 /// The most cache that a game takes up to this many plies.
 fn bytes_of_game(seats: &[Seat], plies: usize) -> usize {
-    seats.iter().filter_map(|seat| Some(seat.player.cache_bytes(seat.model.as_deref()?, plies))).sum()
+    let bytes =
+        |seat: &Seat| Some(seat.player.cache_bytes(seat.model.as_deref()?, plies).max(LEAST_SEAT_BYTES));
+    seats.iter().filter_map(bytes).sum()
 }
 
 impl Batches {
@@ -160,7 +165,7 @@ impl Batches {
             batch.seats -= 1;
             batch.last_used = Instant::now();
             if batch.failure.is_none() {
-                seat.player.leave(&mut *batch.evaluator);
+                batch.failure = catch_panic(|| seat.player.leave(&mut *batch.evaluator)).err();
             }
         }
         self.budget.release(std::mem::take(&mut game.reservation));
@@ -194,7 +199,7 @@ impl Batches {
             std::mem::swap(&mut batch.asking, &mut batch.submitted);
             if batch.failure.is_none() {
                 let started = Instant::now();
-                batch.evaluator.submit();
+                batch.failure = catch_panic(|| batch.evaluator.submit()).err();
                 batch.submitting = started.elapsed();
             }
         }

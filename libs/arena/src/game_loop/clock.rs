@@ -50,11 +50,11 @@ impl Timekeeper {
 }
 
 /// Returns whether the move came in time. A short stall costs nothing, and any other spoils the game.
-fn charge(clock: Option<&mut Clock>, thinking: Duration, stalled: Duration) -> Result<bool, Failure> {
-    let charged = thinking.saturating_sub(stalled);
+fn charge(clock: Option<&mut Clock>, thinking: Duration, stalls: Stalls) -> Result<bool, Failure> {
+    let charged = thinking.saturating_sub(stalls.total);
     let is_late_by_stall = clock.as_ref().is_some_and(|clock| (charged..thinking).contains(&clock.allowed));
-    if stalled > LONGEST_STALL || is_late_by_stall {
-        return Err(Failure::stall(format!("the worker stalled for {} ms", stalled.as_millis())));
+    if stalls.longest > LONGEST_STALL || is_late_by_stall {
+        return Err(Failure::stall(format!("the worker stalled for {} ms", stalls.total.as_millis())));
     }
     let Some(clock) = clock else { return Ok(true) };
     Ok(clock.allowed.checked_sub(charged).map(|left| clock.allowed = left + clock.increment).is_some())
@@ -84,9 +84,16 @@ impl Clock {
 /// long as the watch lives.
 struct StallWatch(Arc<Mutex<Ticks>>);
 
+/// A worker that is held to a share of a core has many short stalls, which slow both sides alike.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Stalls {
+    total: Duration,
+    longest: Duration,
+}
+
 struct Ticks {
     last: Instant,
-    stalled: Duration,
+    stalls: Stalls,
 }
 
 impl Ticks {
@@ -94,7 +101,8 @@ impl Ticks {
         let lateness = now.duration_since(self.last).saturating_sub(TICK);
         self.last = now;
         if lateness > SHORTEST_STALL {
-            self.stalled += lateness;
+            self.stalls.total += lateness;
+            self.stalls.longest = self.stalls.longest.max(lateness);
         }
     }
 }
@@ -107,7 +115,7 @@ fn with_tick<T>(ticks: &Mutex<Ticks>, read: impl FnOnce(&mut Ticks) -> T) -> T {
 
 impl StallWatch {
     fn start() -> Result<StallWatch, Failure> {
-        let ticks = Arc::new(Mutex::new(Ticks { last: Instant::now(), stalled: Duration::ZERO }));
+        let ticks = Arc::new(Mutex::new(Ticks { last: Instant::now(), stalls: Stalls::default() }));
         let watched = Arc::downgrade(&ticks);
         let keep_ticking = move || {
             while watched.upgrade().map(|ticks| with_tick(&ticks, |_| ())).is_some() {
@@ -123,8 +131,8 @@ impl StallWatch {
     }
 
     /// How long the process has stalled since the last call. It ticks too, since it may wake before the thread.
-    fn take(&self) -> Duration {
-        with_tick(&self.0, |ticks| std::mem::take(&mut ticks.stalled))
+    fn take(&self) -> Stalls {
+        with_tick(&self.0, |ticks| std::mem::take(&mut ticks.stalls))
     }
 }
 
@@ -140,7 +148,8 @@ mod tests {
     fn after(control: &str, moves: &[(u64, u64)]) -> Result<Option<u128>, Remedy> {
         let mut clock = Clock::new(control.parse().unwrap());
         for &(thinking, stalled) in moves {
-            if !charge(Some(&mut clock), ms(thinking), ms(stalled)).map_err(|failure| failure.remedy)? {
+            let stalls = Stalls { total: ms(stalled), longest: ms(stalled) };
+            if !charge(Some(&mut clock), ms(thinking), stalls).map_err(|failure| failure.remedy)? {
                 return Ok(None);
             }
         }
@@ -158,17 +167,22 @@ mod tests {
     #[test]
     fn a_stall_is_given_back_or_has_the_game_played_again_but_excuses_no_slow_move() {
         assert_eq!(after("1", &[(300, 100)]), Ok(Some(800)));
-        assert_eq!(after("1", &[(400, 300)]), Err(Remedy::Requeue));
-        assert_eq!(after("1", &[(1050, 100)]), Err(Remedy::Requeue));
+        assert_eq!(after("1", &[(400, 300)]), Err(Remedy::Replay));
+        assert_eq!(after("1", &[(1050, 100)]), Err(Remedy::Replay));
         assert_eq!(after("1", &[(1200, 100)]), Ok(None));
     }
 
     #[test]
     fn only_late_ticks_count_as_stalls() {
-        let mut ticks = Ticks { last: Instant::now(), stalled: Duration::ZERO };
-        for gap in [5, 14, 1, 105, 5] {
+        let mut ticks = Ticks { last: Instant::now(), stalls: Stalls::default() };
+        for gap in [5, 14, 1, 105, 5, 35] {
             ticks.tick(ticks.last + ms(gap));
         }
-        assert_eq!(ticks.stalled, ms(100));
+        assert_eq!(ticks.stalls, Stalls { total: ms(130), longest: ms(100) });
+    }
+
+    #[test]
+    fn many_short_stalls_spoil_no_game() {
+        assert!(charge(None, ms(1000), Stalls { total: ms(500), longest: ms(50) }).unwrap());
     }
 }
