@@ -6,7 +6,8 @@ use std::{
     sync::{LazyLock, Mutex},
 };
 
-use herd_model::Device;
+use herd_checkpoint::{Config, Precision};
+use herd_model::{Device, Learner};
 use tch::{Kind, Tensor};
 
 use crate::{TrainError, shim};
@@ -64,6 +65,18 @@ pub(crate) fn set_threads(threads: usize) {
     // A thread's first use of LibTorch adopts whatever number any thread set last, so that has to come first.
     tch::get_num_threads();
     tch::set_num_threads(threads as i32);
+}
+
+/// Herd's own passes, where they serve. They use one core, on which they are several times as fast as LibTorch's.
+pub(crate) fn own_passes(
+    config: &Config,
+    device: Device,
+    threads: usize,
+    precision: Precision,
+) -> Option<Box<dyn Learner>> {
+    let Device::Cpu(instructions) = device else { return None };
+    (threads == 1 && <dyn Learner>::supports(config))
+        .then(|| <dyn Learner>::new(config, instructions, precision))
 }
 
 /// Runs `draw` with the device's generator freshly seeded. Only replicas on one device take turns at this.

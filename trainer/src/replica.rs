@@ -9,7 +9,7 @@ use crate::{
     MicroBatch, Network, Objective, Recipe, State,
     all_reduce::Link,
     autograd::Autograd,
-    device::{set_threads, torch_device},
+    device::{own_passes, set_threads, torch_device},
     seed_from,
     shim::{self, Download},
 };
@@ -48,7 +48,6 @@ pub(crate) struct Work {
 }
 
 enum Passes {
-    /// Herd's own passes, which are several times as fast as LibTorch's on one core.
     Own(Box<dyn Learner>),
     LibTorch(Box<Autograd>),
 }
@@ -69,11 +68,9 @@ impl<T: 'static> Replica<T> {
         let config = setup.state.checkpoint.config();
         let precision = setup.recipe.precision.unwrap_or_else(|| device.fastest_precision());
         let gradient = weights.zeros_like();
-        let passes = match device {
-            Device::Cpu(instructions) if threads == 1 && <dyn Learner>::supports(config) => {
-                Passes::Own(<dyn Learner>::new(config, instructions, precision))
-            }
-            _ => Passes::LibTorch(Autograd::new(config, &weights, &gradient, precision).into()),
+        let passes = match own_passes(config, device, threads, precision) {
+            Some(learner) => Passes::Own(learner),
+            None => Passes::LibTorch(Autograd::new(config, &weights, &gradient, precision).into()),
         };
         Replica {
             objective: (setup.make_objective)(device),

@@ -5,7 +5,10 @@ use herd_encoding::VALUE_OUTPUTS;
 use herd_model::{Device, Learner, Sequences};
 use tch::Tensor;
 
-use crate::{Decoder, device::torch_device};
+use crate::{
+    Decoder,
+    device::{own_passes, torch_device},
+};
 
 /// The starting model, on a replica's device.
 pub(super) enum Reference {
@@ -14,15 +17,11 @@ pub(super) enum Reference {
 }
 
 impl Reference {
-    /// Called on the replica's thread. Herd's own pass has one core, so it is for a replica that has no more.
+    /// Called on the replica's thread.
     pub fn new(start: Arc<Checkpoint>, device: Device, precision: Precision) -> Reference {
-        match device {
-            Device::Cpu(instructions)
-                if tch::get_num_threads() == 1 && <dyn Learner>::supports(start.config()) =>
-            {
-                Reference::Own(<dyn Learner>::new(start.config(), instructions, precision), start)
-            }
-            _ => {
+        match own_passes(start.config(), device, tch::get_num_threads() as usize, precision) {
+            Some(learner) => Reference::Own(learner, start),
+            None => {
                 let weights = Tensor::from_slice(start.values()).to(torch_device(device));
                 Reference::LibTorch(Decoder::new(start.config(), &weights, precision).into())
             }
