@@ -92,7 +92,8 @@ install: build
 	scripts/install.sh $(HERD) "$$PREFIX"
 
 dist: wasm build
-	scripts/dist.sh $(HERD) target/dist
+	$(BUILD) --message-format=json >target/built.json
+	scripts/dist.sh $(HERD) target/dist <target/built.json
 
 dashboards:
 	$(GRAFANA_SDK) scripts.dashboards $(DASHBOARDS)

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# dist.sh BINARY FOLDER
-# Writes a release archive and its checksum in FOLDER: what install.sh installs, and the manual.
+# dist.sh BINARY FOLDER <MESSAGES
+# Writes a release archive and its checksum in FOLDER: what install.sh installs, the manual, and the notices of the
+# crates that Cargo's JSON messages name.
 set -euo pipefail
 root=$(dirname "$0")/..
 mkdir -p "$2"
@@ -8,6 +9,7 @@ work=$(mktemp -d -p "$2")
 trap 'rm -rf "$work"' EXIT
 
 "$root/scripts/install.sh" "$1" "$work/herd"
+python3 "$root/scripts/notices.py" release >"$work/herd/lib/herd/licences/crates.txt"
 cp -r "$root"/{README.md,CHANGELOG.md,LICENSE-*,docs,examples} "$work/herd"
 
 flavour=lite

@@ -1,4 +1,7 @@
-"""Prints the licence notices of the crates in the browser's module, from Cargo's JSON messages on standard input."""
+"""Prints the licence notices of the crates in a build, from Cargo's JSON messages on standard input.
+
+The argument is a folder that all the wanted crates are built under, such as the target's or the profile's.
+"""
 
 import json
 import re
@@ -10,15 +13,16 @@ NOTICE_FILE = re.compile(r"licen[cs]e|copying|copyright|notice", re.IGNORECASE)
 MANIFEST_TERMS = re.compile(r'^(?:authors|license|repository) = (?:\[.*?\]|".*?")', re.MULTILINE | re.DOTALL)
 
 
-def crate_folders(target: str) -> list[Path]:
-    """Leaves out Herd's own crates, and those that only run during the build."""
-    return sorted(
+def crate_folders(built_under: str) -> list[Path]:
+    """Leaves out Herd's own crates."""
+    folders = {
         Path(message["manifest_path"]).parent
         for message in map(json.loads, sys.stdin)
         if message["reason"] == "compiler-artifact"
         and not message["package_id"].startswith("path+")
-        and target in Path(message["filenames"][0]).parts
-    )
+        and built_under in Path(message["filenames"][0]).parts
+    }
+    return sorted(folders)
 
 
 def notices(crate: Path) -> list[str]:

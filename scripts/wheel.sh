@@ -24,6 +24,7 @@ redis=$prefix/lib/herd/redis
 install -D -t "$redis/bin" "$valkey/bin/valkey-server"
 install -D -t "$redis/lib" "$valkey"/lib/lib{ssl,crypto}.so.3
 install -D -m 644 -t "$prefix/lib/herd/licences" python/licences/*
+python3 scripts/notices.py release <"$work/built.json" >"$prefix/lib/herd/licences/crates.txt"
 strip "$prefix"/bin/* "$redis"/bin/* "$redis"/lib/*
 # A wheel cannot hold links, and the program goes by the name that it is called by.
 cp "$redis/bin/valkey-server" "$redis/bin/redis-check-aof"

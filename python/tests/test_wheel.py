@@ -33,3 +33,8 @@ def test_the_extension_links_neither_libtorch_nor_libpython() -> None:
     assert ldd
     linked = subprocess.run([ldd, herd._herd.__file__], capture_output=True, text=True, check=True).stdout
     assert "libc.so" in linked and "libtorch" not in linked and "libpython" not in linked
+
+
+def test_it_carries_the_notices_of_its_crates() -> None:
+    notices = (Path(herd.__file__).parent / "prefix/lib/herd/licences/crates.txt").read_text(encoding="utf-8")
+    assert re.search(r"^==== .*\btokio-\d", notices, re.MULTILINE) and "Tokio Contributors" in notices
