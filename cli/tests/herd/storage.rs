@@ -53,6 +53,19 @@ fn a_full_redis_says_so_lets_jobs_be_deleted_and_loses_nothing() {
     );
 }
 
+#[test]
+fn a_full_redis_can_be_joined_by_a_new_orchestrator() {
+    let mut farm = Farm::new(Desk::new());
+    farm.desk.run("match engine:none random --games 2 --detach --id spare").ok();
+    farm.desk.redis_says("config set maxmemory 1");
+    farm.restart_orchestrator();
+    farm.desk.run("jobs cancel spare").ok();
+    farm.desk.run("jobs delete spare").ok();
+    farm.desk.redis_says("config set maxmemory 0");
+    let _worker = farm.worker("");
+    assert_eq!(farm.desk.json("match greedy random --games 4")["games"], 4);
+}
+
 /// The orchestrator gets a small file system of its own, in namespaces that end with it.
 #[test]
 #[ignore = "needs user namespaces: `make services-test` runs it"]

@@ -8,7 +8,7 @@ use std::{convert::Infallible, io, sync::Arc, time::Duration};
 use futures::StreamExt;
 use redis::{
     AsyncConnectionConfig, Client, Cmd, Pipeline, RedisError, RedisFuture, RedisResult, Value,
-    aio::{ConnectionLike, MultiplexedConnection, PubSubStream},
+    aio::{ConnectionLike, MultiplexedConnection, PubSubSink, PubSubStream},
 };
 use tokio::{
     sync::{Notify, watch},
@@ -116,8 +116,24 @@ async fn keep_connected(
 struct ConnectionPair {
     commands: MultiplexedConnection,
     messages: PubSubStream,
+    subscription: Subscription,
+}
+
+struct Subscription {
+    sink: PubSubSink,
     /// A channel that nothing else listens to.
     echo_channel: String,
+    is_made: bool,
+}
+
+impl Subscription {
+    /// Redis 8 refuses it while full. The commands must still get through then, to delete things.
+    async fn try_to_make(&mut self) -> RedisResult<()> {
+        match self.sink.subscribe((&CHANNELS, &self.echo_channel)).await {
+            Err(cause) if cause.code() == Some("OOM") => Ok(()),
+            answer => answer.map(|()| self.is_made = true),
+        }
+    }
 }
 
 impl ConnectionPair {
@@ -128,19 +144,21 @@ impl ConnectionPair {
             let mut commands = client.get_multiplexed_async_connection_with_config(&config).await?;
             try_writing(&mut commands).await?;
             let echo_channel = format!("herd:probe:{:016x}", rand::random::<u64>());
-            let mut subscriber = client.get_async_pubsub().await?;
-            subscriber.subscribe((&CHANNELS, &echo_channel)).await?;
-            Ok(ConnectionPair { commands, messages: subscriber.into_on_message(), echo_channel })
+            let (sink, messages) = client.get_async_pubsub().await?.split();
+            let mut subscription = Subscription { sink, echo_channel, is_made: false };
+            subscription.try_to_make().await?;
+            Ok(ConnectionPair { commands, messages, subscription })
         })
         .await
     }
 
     async fn run(mut self, relay: &Relay) -> RedisResult<Infallible> {
         let echo = Notify::new();
+        let echo_channel = self.subscription.echo_channel.clone();
         let listening = async {
             while let Some(message) = self.messages.next().await {
                 match message.get_channel_name() {
-                    channel if channel == self.echo_channel => echo.notify_one(),
+                    channel if channel == echo_channel => echo.notify_one(),
                     channel => _ = relay.receive(channel, message.get_payload_bytes()),
                 }
             }
@@ -151,8 +169,13 @@ impl ConnectionPair {
                 sleep(PROBE_INTERVAL).await;
                 in_time(async {
                     try_writing(&mut self.commands).await?;
-                    Cmd::publish(&self.echo_channel, "").exec_async(&mut self.commands).await?;
-                    echo.notified().await;
+                    if self.subscription.is_made {
+                        Cmd::publish(&echo_channel, "").exec_async(&mut self.commands).await?;
+                        echo.notified().await;
+                    } else {
+                        self.subscription.try_to_make().await?;
+                        relay.note_missed_changes();
+                    }
                     Ok(())
                 })
                 .await?;
