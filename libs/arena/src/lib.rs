@@ -26,7 +26,7 @@ pub use evaluator::{Chances, Evaluation, Evaluator, EvaluatorError, SequenceId};
 pub use failure::{Failure, Remedy, catch_panic};
 pub use game_loop::{
     EndedGame, GameLoop, GameNotes, GameRecord, GameSetup, Inbox, Lengths, LoopSettings, MoveNote, Plies,
-    Seat, Spawner,
+    Seat, Spawner, seat_of,
 };
 pub use loaded_model::LoadedModel;
 pub use openings::level_opening;

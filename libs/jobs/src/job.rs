@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use herd_arena::{Adjudication, ModelSpec, PlayerSpec, SelfPlayMix};
+use herd_arena::{Adjudication, ModelSpec, PlayerSpec, SelfPlayMix, seat_of};
 use herd_rules::{Game, Rules, RulesError, Side};
 use herd_stats::{SequentialTest, Sprt};
 
@@ -238,7 +238,7 @@ impl JobSpec {
 
     /// Which of the players has this side in the job's game with this number.
     pub fn player_index(&self, game_number: u64, side: Side) -> usize {
-        (game_number as usize + side as usize) % self.players().len()
+        seat_of(self.players().len(), game_number, side)
     }
 
     /// How many openings the pairs share, if they are few enough to recur.

@@ -34,6 +34,11 @@ impl Seat {
     }
 }
 
+/// Which of one or two seats has this side in the game with this number. Two take turns to move first.
+pub fn seat_of(seats: usize, game_number: u64, side: Side) -> usize {
+    if seats == 1 { 0 } else { (game_number % 2) as usize ^ side as usize }
+}
+
 /// How long a game goes on.
 #[derive(Clone, Copy)]
 pub enum Plies {
@@ -51,8 +56,8 @@ pub struct GameSetup {
     pub referee: Referee,
     /// One that plays both sides, or two.
     pub seats: Vec<Seat>,
-    /// Which of the seats has the side that moves first in the usual start.
-    first_seat: usize,
+    /// Among the games that follow from its seed.
+    number: u64,
     rng: GameRng,
     pub plies: Plies,
     pub adjudication: Adjudication,
@@ -92,13 +97,13 @@ pub(super) struct Game {
 }
 
 impl GameSetup {
-    /// The game with this number, among those that follow from the seed. Two seats take turns to move first.
+    /// The game with this number, among those that follow from the seed.
     pub fn new(seed: u64, number: u64, referee: Referee, seats: Vec<Seat>, max_plies: usize) -> GameSetup {
         GameSetup {
             id: number,
             referee,
             seats,
-            first_seat: (number % 2) as usize,
+            number,
             rng: stream(seed, Stream::Game(number)),
             plies: Plies::AtMost(max_plies),
             adjudication: Adjudication::default(),
@@ -110,7 +115,7 @@ impl GameSetup {
     }
 
     fn seat_of(&self, side: Side) -> usize {
-        if self.seats.len() == 1 { 0 } else { self.first_seat ^ side as usize }
+        seat_of(self.seats.len(), self.number, side)
     }
 
     fn seat_to_move(&self) -> usize {

@@ -18,7 +18,7 @@ pub use budget::Lengths;
 use crossbeam_channel::{Receiver, Sender};
 use futures::future::BoxFuture;
 use game::Game;
-pub use game::{GameSetup, Plies, Seat};
+pub use game::{GameSetup, Plies, Seat, seat_of};
 pub use record::{GameNotes, GameRecord, MoveNote};
 
 use crate::{Failure, LoadedModel, Pace, failure::catch_panic_in};
