@@ -6,7 +6,7 @@ use herd_arena::{LoadedModel, engine::EngineConfig};
 use herd_checkpoint::Precision;
 use herd_client::{Cluster, Stop, WorkerSettings, weights::check_family};
 use herd_jobs::Worker;
-use herd_worker::{ModelLoader, OwnFamilies};
+use herd_worker::{LoadError, ModelLoader, OwnFamilies};
 use pyo3::{exceptions::PyTypeError, prelude::*};
 use serde_json::Value;
 use tempfile::TempPath;
@@ -63,20 +63,23 @@ fn save(weights: &[u8]) -> std::io::Result<TempPath> {
 }
 
 impl ModelLoader for FamilyLoader {
-    fn load(&self, weights: &[u8], precision: Option<Precision>) -> Result<Arc<dyn LoadedModel>, String> {
+    fn load(&self, weights: &[u8], precision: Option<Precision>) -> Result<Arc<dyn LoadedModel>, LoadError> {
         if precision.is_some() {
-            return Err("a policy computes as it likes, so it takes no precision".into());
+            return Err(LoadError::OwnFamily(
+                "a policy computes as it likes, so it takes no precision".into(),
+            ));
         }
         let (policy, file) = match &self.source {
             Source::Policy(policy) => (policy.clone(), None),
             Source::Loader(load) => {
-                let file =
-                    save(weights).map_err(|cause| format!("its file could not be written: {cause}"))?;
+                let file = save(weights).map_err(|cause| {
+                    LoadError::OwnFamily(format!("its file could not be written: {cause}").into())
+                })?;
                 let path = file.to_path_buf();
                 let load = load.clone();
                 let loading =
                     self.interpreter.call(move |py| require_callable(load.bind(py).call1((path,))?));
-                (loading.wait().map_err(|cause| cause.to_string())?, Some(file))
+                (loading.wait().map_err(|cause| LoadError::OwnFamily(cause.into()))?, Some(file))
             }
         };
         let interpreter = self.interpreter.clone();

@@ -1,7 +1,7 @@
 //! A thread that feeds one game loop from the backlogs, and hands on the games that end.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, atomic::Ordering},
 };
 
@@ -18,6 +18,7 @@ use crate::{
 
 /// One job's games in this thread.
 struct JobInFlight {
+    plan: Arc<Plan>,
     games: usize,
     lengths: Lengths,
 }
@@ -77,10 +78,12 @@ impl GameThread {
     /// Begins new games where there is room. Returns whether it began any.
     fn admit(&mut self) -> bool {
         let jobs = locked(&self.queues.jobs).clone();
+        let jobs = due(&jobs);
         let mut admitted = false;
         // From a random job, so that none has first call on the engines or the cache.
         for job in jobs.iter().cycle().skip(rand::random_range(0..jobs.len().max(1))).take(jobs.len()) {
-            let playing = self.jobs.get(&Arc::as_ptr(&job.plan)).map_or(0, |in_flight| in_flight.games);
+            let rivals = self.jobs.values().filter(|in_flight| in_flight.plan.shares_room_with(&job.plan));
+            let playing: usize = rivals.map(|in_flight| in_flight.games).sum();
             let room = self.queues.games_per_thread(&job.plan) - playing;
             let share = locked(&job.backlog.games).len().div_ceil(self.queues.threads);
             admitted |= (0..room.min(share)).map_while(|_| self.admit_one(job)).count() > 0;
@@ -119,7 +122,11 @@ impl GameThread {
                 );
                 self.jobs
                     .entry(key)
-                    .or_insert(JobInFlight { games: 0, lengths: Lengths::up_to(limit) })
+                    .or_insert_with(|| JobInFlight {
+                        plan: plan.clone(),
+                        games: 0,
+                        lengths: Lengths::up_to(limit),
+                    })
                     .games += 1;
                 self.game_loop.begin(setup, plies);
             }
@@ -152,6 +159,13 @@ impl GameThread {
             }
         }
     }
+}
+
+/// The jobs that have games to begin. Of those that share their room, only the first, so that its batches are full.
+fn due(jobs: &[OpenJob]) -> Vec<&OpenJob> {
+    let mut served = HashSet::new();
+    let waiting = jobs.iter().filter(|job| !locked(&job.backlog.games).is_empty());
+    waiting.filter(|job| job.plan.batched_series().is_none_or(|series| served.insert(series))).collect()
 }
 
 fn starts_games_with(queues: &WorkQueues, model: &Arc<dyn LoadedModel>) -> bool {

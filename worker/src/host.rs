@@ -4,12 +4,15 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use herd_arena::LoadedModel;
 use herd_checkpoint::Precision;
+use herd_model::ModelError;
 use tokio_util::sync::CancellationToken;
+
+use crate::LoadError;
 
 /// Turns a stored checkpoint into a model, whose evaluators the game loops then step.
 pub trait ModelLoader: Send + Sync {
     /// In exactly this precision, if one is given.
-    fn load(&self, bundle: &[u8], precision: Option<Precision>) -> Result<Arc<dyn LoadedModel>, String>;
+    fn load(&self, bundle: &[u8], precision: Option<Precision>) -> Result<Arc<dyn LoadedModel>, LoadError>;
 }
 
 /// The families that a worker's owner adds to Herd's. Their evaluators must step a batch by themselves.
@@ -33,5 +36,5 @@ pub trait ModelHost: ModelLoader {
     /// For all threads together.
     fn cache_bytes(&self) -> usize;
     /// Fails once this process can no longer use the device.
-    fn check_alive(&self) -> Result<(), String>;
+    fn check_alive(&self) -> Result<(), ModelError>;
 }

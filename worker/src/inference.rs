@@ -6,7 +6,7 @@ use herd_arena::LoadedModel;
 use herd_checkpoint::{Checkpoint, Precision};
 use herd_model::{Device, ModelError, load_checked};
 
-use crate::host::{ModelHost, ModelLoader};
+use crate::{LoadError, ModelHost, ModelLoader};
 
 const CPU_CACHE_BYTES: usize = 2 << 30;
 
@@ -53,15 +53,15 @@ impl ModelHost for DeviceHost {
         self.cache_bytes
     }
 
-    fn check_alive(&self) -> Result<(), String> {
-        self.device.check_alive().map_err(|cause| cause.to_string())
+    fn check_alive(&self) -> Result<(), ModelError> {
+        self.device.check_alive()
     }
 }
 
 impl ModelLoader for DeviceHost {
-    fn load(&self, bundle: &[u8], precision: Option<Precision>) -> Result<Arc<dyn LoadedModel>, String> {
-        let checkpoint = Checkpoint::from_bundle(bundle).map_err(|cause| cause.to_string())?;
-        let model = load_checked(&checkpoint, self.device, precision).map_err(|cause| cause.to_string())?;
+    fn load(&self, bundle: &[u8], precision: Option<Precision>) -> Result<Arc<dyn LoadedModel>, LoadError> {
+        let checkpoint = Checkpoint::from_bundle(bundle)?;
+        let model = load_checked(&checkpoint, self.device, precision)?;
         Ok(Arc::new(model))
     }
 }

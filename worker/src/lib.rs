@@ -6,6 +6,7 @@
 
 mod coordinator;
 mod cores;
+mod error;
 mod game_thread;
 mod host;
 mod inference;
@@ -20,9 +21,10 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
+pub use error::{LoadError, WorkerError};
 pub use herd_arena::LoadedModel;
 use herd_arena::engine::EngineConfig;
-use herd_proto::{Client, ClientError};
+use herd_proto::Client;
 pub use host::{ModelHost, ModelLoader, OwnFamilies};
 pub use inference::DeviceHost;
 use tokio_util::sync::CancellationToken;
@@ -36,17 +38,6 @@ pub struct Settings {
     pub engines: EngineConfig,
     /// How many games with an engine may be in flight.
     pub engine_pool: usize,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum WorkerError {
-    #[error(transparent)]
-    Cluster(#[from] ClientError),
-    #[error("a thread could not start, or has died: {0}")]
-    Thread(String),
-    /// Only a new process can use the device again.
-    #[error("{0}")]
-    Device(String),
 }
 
 /// Works until `shutdown`, then commits what has finished and hands back the rest. It waits for an

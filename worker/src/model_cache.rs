@@ -12,6 +12,7 @@ use herd_jobs::{ModelHash, ModelInfo};
 
 use crate::{
     cores::{Cores, Need},
+    error::{LoadError, PlayError},
     host::{ModelHost, ModelLoader, OwnFamilies},
     link::Link,
     queues::locked,
@@ -62,10 +63,10 @@ impl ModelCache {
         loaded.entry((info.hash, info.family.clone(), precision)).or_default().clone()
     }
 
-    pub async fn load(&self, info: ModelInfo, precision: Option<Precision>) -> Result<Version, String> {
+    pub async fn load(&self, info: ModelInfo, precision: Option<Precision>) -> Result<Version, PlayError> {
         let own_loader = self.own_families.loaders.get(&info.family).cloned();
         let loader: Arc<dyn ModelLoader> = own_loader.unwrap_or_else(|| self.host.clone());
-        let failed = |cause: String| format!("the model {} could not be loaded: {cause}", info.label());
+        let failed = |cause: LoadError| PlayError::Model { label: info.label(), cause: Box::new(cause) };
         let slot = self.slot(&info, precision);
         if let Some(model) = slot.lock().await.as_ref().and_then(Weak::upgrade) {
             return Ok(Version { info: Arc::new(info), model });
@@ -80,10 +81,9 @@ impl ModelCache {
             Some(model) => model,
             None => {
                 let started = Instant::now();
-                let bundle =
-                    self.link.download(info.hash).await.map_err(|cause| failed(cause.to_string()))?;
+                let bundle = self.link.download(info.hash).await.map_err(|cause| failed(cause.into()))?;
                 let loading = tokio::task::spawn_blocking(move || loader.load(&bundle, precision));
-                let model = loading.await.map_err(|cause| failed(cause.to_string()))?.map_err(failed)?;
+                let model = loading.await.map_err(|cause| failed(cause.into()))?.map_err(failed)?;
                 tracing::info!("loaded {} in {:.2} s", info.label(), started.elapsed().as_secs_f64());
                 metrics::histogram!("herd_worker_model_load_seconds").record(started.elapsed());
                 *slot = Some(Arc::downgrade(&model));

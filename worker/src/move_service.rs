@@ -11,13 +11,15 @@ use std::{
 };
 
 use herd_arena::{
-    LoadedModel, ModelSpec, Pace, PlayerSpec, SingleMove, Stream, catch_panic, engine::Engines, stream,
+    Failure, LoadedModel, ModelSpec, Pace, PlayerSpec, SingleMove, Stream, catch_panic, engine::Engines,
+    stream,
 };
 use herd_jobs::{Answer, Candidate, ModelInfo, Opinion, Question};
 use herd_rules::{Position, Referee, Rules};
 use tokio::sync::Semaphore;
 
 use crate::{
+    error::PlayError,
     model_cache::{ModelCache, Version},
     queues::locked,
 };
@@ -65,29 +67,26 @@ impl MoveService {
 
     pub async fn reply_to(&self, question: Question) {
         let id = question.id;
-        let late = |_| Err(format!("no move was found within {} seconds", DEADLINE.as_secs()));
-        let opinion = tokio::time::timeout(DEADLINE, self.answer(question)).await.unwrap_or_else(late);
+        let answered = tokio::time::timeout(DEADLINE, self.answer(question)).await;
+        let opinion = answered.unwrap_or(Err(PlayError::Late)).map_err(|cause| cause.to_string());
         if let Err(cause) = self.model_cache.link.reply(Answer { id, opinion }).await {
             tracing::warn!("an answer was not delivered: {cause}");
         }
     }
 
-    async fn answer(&self, question: Question) -> Result<Opinion, String> {
-        let game = catch_panic(|| position(&question)).map_err(|panic| panic.cause)??;
+    async fn answer(&self, question: Question) -> Result<Opinion, PlayError> {
+        let game = catch_panic(|| position(&question))??;
         let spec = question.player.spec;
         let model = match &spec {
-            PlayerSpec::Model(spec) => Some(
-                self.fetch(question.player.model.ok_or("the question names no checkpoint")?, spec).await?,
-            ),
+            PlayerSpec::Model(spec) => {
+                Some(self.fetch(question.player.model.ok_or(PlayError::NoCheckpoint)?, spec).await?)
+            }
             _ => None,
         };
         let (table, _thread) = match spec.player().pace() {
             Pace::Instant => (None, None),
             Pace::Search | Pace::Model => (None, self.threads.acquire().await.ok()),
-            Pace::Engine => (
-                Some(self.engines.get().ok_or("this worker is still proving its engines")?.table().await),
-                None,
-            ),
+            Pace::Engine => (Some(self.engines.get().ok_or(PlayError::ProvingEngines)?.table().await), None),
         };
         let guard = AbandonOnDrop(Arc::default());
         let abandoned = guard.0.clone();
@@ -102,14 +101,14 @@ impl MoveService {
             };
             catch_panic(|| request.find(&mut rng))?
         });
-        let found = finding.await.map_err(|cause| cause.to_string())?.map_err(|failure| failure.cause)?;
+        let found = finding.await.map_err(Failure::permanent)??;
         let candidates =
             found.candidates.into_iter().map(|(legal, probability)| Candidate { legal, probability });
         let chances = found.chances.map(|chances| [chances.loss, chances.draw, chances.win]);
         Ok(Opinion { chosen: found.chosen, candidates: candidates.collect(), chances })
     }
 
-    async fn fetch(&self, info: ModelInfo, spec: &ModelSpec) -> Result<Arc<dyn LoadedModel>, String> {
+    async fn fetch(&self, info: ModelInfo, spec: &ModelSpec) -> Result<Arc<dyn LoadedModel>, PlayError> {
         let version = self.model_cache.load(info, spec.precision).await?;
         let mut recent = locked(&self.recent);
         recent.retain(|earlier| !Arc::ptr_eq(&earlier.model, &version.model));
@@ -120,14 +119,13 @@ impl MoveService {
 }
 
 /// As in a recorded game, play may have gone on past a repetition.
-fn position(question: &Question) -> Result<Referee, String> {
+fn position(question: &Question) -> Result<Referee, PlayError> {
     let Question { game, ref position, .. } = *question;
-    let mut referee = Referee::new(position.start(game).map_err(|cause| cause.to_string())?);
-    position.moves.iter().try_for_each(|&next| referee.play(next)).map_err(|cause| cause.to_string())?;
+    let mut referee = Referee::new(position.start(game)?);
+    position.moves.iter().try_for_each(|&next| referee.play(next))?;
     if referee.legal_moves().is_empty() {
-        let ending = referee.board().verdict_without_moves().ending;
-        return Err(format!("there is no move to make: the game has ended in {ending}"));
+        return Err(PlayError::GameOver(referee.board().verdict_without_moves().ending));
     }
-    let rules = Rules::of_referee(game, &question.referee).map_err(|cause| cause.to_string())?;
+    let rules = Rules::of_referee(game, &question.referee)?;
     Ok(referee.with_rules(rules))
 }

@@ -16,6 +16,7 @@ use herd_rules::{Board, Move, Referee, Rules};
 
 use crate::{
     cores::Need,
+    error::PlayError,
     model_cache::{ModelCache, Version},
     queues::Assignment,
 };
@@ -45,23 +46,10 @@ impl Plan {
         spec: JobSpec,
         tags: BTreeMap<ModelRef, ModelInfo>,
         model_cache: ModelCache,
-    ) -> Result<Plan, String> {
+    ) -> Result<Plan, PlayError> {
         let mut players = Vec::from_iter(spec.players().iter().map(|player| player.spec.clone()));
         if let [_, PlayerSpec::Engine(engine)] = &mut players[..] {
             engine.is_ladder_rung = spec.is_ladder_rung();
-        }
-        match (spec.kind(), &players[..]) {
-            (JobKind::Rollout, [PlayerSpec::Model(model), _])
-                if model.search.is_none() && model.time.is_none() => {}
-            (JobKind::Rollout, [PlayerSpec::Model(model)]) if model.search.is_some() => {}
-            (JobKind::Rollout, _) => {
-                return Err(
-                    "a rollout's first player is a model that searches only if it plays itself".into()
-                );
-            }
-            (JobKind::Label, [PlayerSpec::Engine(_)]) if spec.book().is_some() => {}
-            (JobKind::Label, _) => return Err("a label job needs one engine, and a book".into()),
-            (JobKind::Match | JobKind::SelfPlay, _) => {}
         }
         let mut versions = Vec::new();
         for player in spec.players() {
@@ -80,12 +68,11 @@ impl Plan {
         }
         let mut book = Book::default();
         if let Some(choice) = spec.book() {
-            let bytes =
-                model_cache.link.download(choice.hash).await.map_err(|cause| format!("the book: {cause}"))?;
+            let bytes = model_cache.link.download(choice.hash).await.map_err(PlayError::BookDownload)?;
             let decoded = Book::decode(&bytes).ok().filter(|book| book.openings.len() as u64 == choice.size);
-            book = decoded.ok_or("the book is not what the job says")?;
+            book = decoded.ok_or(PlayError::WrongBook)?;
         }
-        let rules = spec.rules().map_err(|cause| cause.to_string())?;
+        let rules = spec.rules()?;
         let pace = players.iter().map(|spec| spec.player().pace()).max().unwrap_or(Pace::Instant);
         let is_timed = players.iter().any(|spec| spec.player().time_limit().is_some());
         Ok(Plan { spec, players, pace, is_timed, rules, versions: RwLock::new(versions), book })
@@ -99,6 +86,18 @@ impl Plan {
     pub fn switch(&self, player: usize, version: Version) {
         show_step(&version);
         self.versions.write().expect("nothing panics under this lock")[player] = Some(version);
+    }
+
+    /// Its tournament or ladder, if its games go as fast as their models' batches.
+    pub fn batched_series(&self) -> Option<&str> {
+        let series = self.spec.series().filter(|_| self.pace == Pace::Model && !self.is_timed)?;
+        Some(&series.id)
+    }
+
+    /// A series has one match's room in a thread, since all its matches' caches would outgrow the processor's.
+    pub fn shares_room_with(&self, other: &Plan) -> bool {
+        std::ptr::eq(self, other)
+            || self.batched_series().is_some_and(|id| other.batched_series() == Some(id))
     }
 
     /// The players of a game think in turn, so they can share its cores.
@@ -130,7 +129,7 @@ impl Plan {
         assignment: &Assignment,
         seats: Vec<Seat>,
         table: Option<Table>,
-    ) -> Result<GameSetup, String> {
+    ) -> Result<GameSetup, PlayError> {
         let spec = &self.spec;
         let (start, opening) = self.opening(assignment.number / spec.games_per_item())?;
         let referee = Referee::new(start).with_rules(self.rules);
@@ -202,16 +201,16 @@ impl Plan {
     }
 
     /// It follows from the job and the item alone.
-    fn opening(&self, item: u64) -> Result<(Board, Vec<Move>), String> {
+    fn opening(&self, item: u64) -> Result<(Board, Vec<Move>), PlayError> {
         let game = self.spec.game;
         if let Some(opening) = self.book_entry(item) {
-            return Ok((opening.start(game).map_err(|cause| cause.to_string())?, opening.moves.clone()));
+            return Ok((opening.start(game)?, opening.moves.clone()));
         }
         let made_up = || level_opening(game, &mut stream(self.spec.seed, Stream::Opening(item)));
         Ok((Board::start(game), (self.spec.openings == Openings::Level).then(made_up).unwrap_or_default()))
     }
 }
 
-fn play_from_book(referee: &mut Referee, moves: &[Move]) -> Result<(), String> {
-    moves.iter().try_for_each(|&next| referee.play(next)).map_err(|cause| format!("in the book, {cause}"))
+fn play_from_book(referee: &mut Referee, moves: &[Move]) -> Result<(), PlayError> {
+    moves.iter().try_for_each(|&next| referee.play(next)).map_err(PlayError::BookMove)
 }

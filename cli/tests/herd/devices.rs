@@ -8,10 +8,10 @@ use std::sync::{
 use herd_arena::{Evaluation, Evaluator, EvaluatorError, SequenceId, engine::EngineConfig};
 use herd_checkpoint::{Checkpoint, Config, Family, Origin, Precision, Shape};
 use herd_client::Publisher;
-use herd_model::{Device, stamp};
+use herd_model::{Device, ModelError, stamp};
 use herd_proto::Client;
 use herd_rules::{Board, Game, Position, Referee};
-use herd_worker::{DeviceHost, LoadedModel, ModelHost, ModelLoader, Settings};
+use herd_worker::{DeviceHost, LoadError, LoadedModel, ModelHost, ModelLoader, Settings};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::harness::{self, Desk, Farm, TOKEN, eventually, moves_of};
@@ -57,13 +57,13 @@ impl ModelHost for Metered<DeviceHost> {
         self.0.cache_bytes()
     }
 
-    fn check_alive(&self) -> Result<(), String> {
+    fn check_alive(&self) -> Result<(), ModelError> {
         self.0.check_alive()
     }
 }
 
 impl ModelLoader for Metered<DeviceHost> {
-    fn load(&self, bundle: &[u8], precision: Option<Precision>) -> Result<Arc<dyn LoadedModel>, String> {
+    fn load(&self, bundle: &[u8], precision: Option<Precision>) -> Result<Arc<dyn LoadedModel>, LoadError> {
         self.1.most_models.fetch_max(self.1.models.fetch_add(1, SeqCst) + 1, SeqCst);
         Ok(Arc::new(MeteredModel(self.0.load(bundle, precision)?, self.1.clone())))
     }

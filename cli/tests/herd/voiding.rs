@@ -6,7 +6,7 @@ use herd_arena::{Evaluation, Evaluator, EvaluatorError, LoadedModel, SequenceId}
 use herd_checkpoint::Precision;
 use herd_client::{Cluster, Settings, WorkerSettings, weights::WeightsSettings};
 use herd_rules::{Board, Move, Position, Referee};
-use herd_worker::{ModelLoader, OwnFamilies};
+use herd_worker::{LoadError, ModelLoader, OwnFamilies};
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
@@ -22,7 +22,7 @@ struct Searcher {
 }
 
 impl ModelLoader for Searcher {
-    fn load(&self, _: &[u8], _: Option<Precision>) -> Result<Arc<dyn LoadedModel>, String> {
+    fn load(&self, _: &[u8], _: Option<Precision>) -> Result<Arc<dyn LoadedModel>, LoadError> {
         Ok(Arc::new(self.clone()))
     }
 }

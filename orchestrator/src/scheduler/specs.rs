@@ -39,7 +39,11 @@ pub(crate) fn check(spec: &JobSpec) -> Result<(), Error> {
     }
     match &spec.job {
         Job::Rollout { players: [player, _] } | Job::SelfPlayRollout { player, .. } => {
-            require(player.follows_tag, "a rollout's first player follows a tag")
+            let plays_itself = matches!(spec.job, Job::SelfPlayRollout { .. });
+            let is_fit = matches!(&player.spec, PlayerSpec::Model(model)
+                if model.search.is_some() == plays_itself && (plays_itself || model.time.is_none()));
+            require(player.follows_tag, "a rollout's first player follows a tag")?;
+            require(is_fit, "a rollout's first player is a model that searches only if it plays itself")
         }
         Job::Label { engine, moves } => {
             require(matches!(engine.spec, PlayerSpec::Engine(_)), "only an engine can label games")?;

@@ -147,6 +147,16 @@ async fn an_sprt_stops_its_match_when_the_unbroken_prefix_decides() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_learner_that_searches_against_another_player_is_refused_at_once() {
+    let cluster = Cluster::start().await;
+    cluster.publish("m", [1]).await;
+    let spec = "model:m@latest,sims=8".parse().unwrap();
+    let learner = Player { spec, follows_tag: true, ..cluster.player("model:m@latest").await };
+    let spec = short(Job::Rollout { players: [learner, cluster.player("random").await] }, 100);
+    assert_refused(cluster.scheduler.submit("job", spec, "").await, "searches only if it plays itself");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn rollouts_are_played_as_allowed_taken_once_and_deleted_when_their_trainer_has_gone() {
     let cluster = Cluster::start().await;
     cluster.publish("m", [1]).await;

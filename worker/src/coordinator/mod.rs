@@ -11,12 +11,14 @@ use std::{
 
 use herd_arena::{Inbox, LoopSettings, engine::Engines};
 use herd_jobs::{EngineOffer, Lease, ModelInfo, ModelRef, Orders, Poll, Question, VERSION, Worker};
+use herd_proto::ClientError;
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Settings, WorkerError,
     cores::Cores,
+    error::PlayError,
     game_thread::{GameThread, spawner},
     job_state::{JobState, Rate},
     link::{self, Link, LinkEvent},
@@ -33,9 +35,9 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 /// The end of something that ran in the background. Jobs are named by their attempt.
 enum Event {
     Engines(Engines),
-    Prepared(u64, Result<Box<Plan>, String>),
+    Prepared(u64, Result<Box<Plan>, PlayError>),
     Reloaded(Box<models::Reload>),
-    Committed(u64, Result<Vec<u64>, String>),
+    Committed(u64, Result<Vec<u64>, ClientError>),
     Replied,
 }
 
@@ -226,9 +228,8 @@ impl Coordinator {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Engines(engines) => self.offer(engines),
-            Event::Prepared(attempt, Err(cause)) | Event::Committed(attempt, Err(cause)) => {
-                self.refuse(attempt, cause)
-            }
+            Event::Prepared(attempt, Err(cause)) => self.refuse(attempt, cause.to_string()),
+            Event::Committed(attempt, Err(cause)) => self.refuse(attempt, cause.to_string()),
             Event::Prepared(attempt, Ok(plan)) => {
                 let Some(state) = self.jobs.get_mut(&attempt) else { return };
                 (state.plan, state.rate, state.last_busy) = (Some(plan.into()), Rate::new(), Instant::now());

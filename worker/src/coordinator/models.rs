@@ -9,7 +9,7 @@ use herd_arena::PlayerSpec;
 use herd_jobs::{JobKind, JobSpec, ModelHash, Player};
 
 use super::{Coordinator, Event};
-use crate::{job_state::JobState, model_cache::Version, plan::Plan};
+use crate::{error::PlayError, job_state::JobState, model_cache::Version, plan::Plan};
 
 /// After this long, a checkpoint that could not be loaded is fetched again.
 const RETRY: Duration = Duration::from_secs(10);
@@ -23,7 +23,7 @@ pub(super) struct Reload {
     player: usize,
     hash: ModelHash,
     started: Instant,
-    version: Result<Version, String>,
+    version: Result<Version, PlayError>,
 }
 
 fn models_of(spec: &JobSpec) -> impl Iterator<Item = String> {

@@ -47,7 +47,7 @@ impl Coordinator {
                 let leases = items.items.iter().map(|item| item.lease).collect();
                 self.tasks.spawn(async move {
                     let result = link.commit(items).await;
-                    Event::Committed(attempt, result.map(|_| leases).map_err(|cause| cause.to_string()))
+                    Event::Committed(attempt, result.map(|_| leases))
                 });
             }
         }
