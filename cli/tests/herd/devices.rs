@@ -252,9 +252,11 @@ fn workers_that_are_told_to_stop_cast_no_suspicion_on_the_game_that_they_leave()
 
 #[test]
 fn a_model_is_checked_against_its_stored_outputs_and_plays_in_the_precision_asked_for_or_not_at_all() {
-    let precision_used = |checkpoint: &Checkpoint| {
-        cpu().load(&checkpoint.to_bundle(), Some(Precision::Bf16)).map(|model| model.precision())
+    let load = |checkpoint: &Checkpoint, precision| {
+        let loaded = cpu().load(&checkpoint.to_bundle(), precision);
+        loaded.map(|model| model.precision()).map_err(|cause| cause.to_string())
     };
+    let precision_used = |checkpoint: &Checkpoint| load(checkpoint, Some(Precision::Bf16));
     let calm = untrained(1);
     assert_eq!(precision_used(&calm), Ok(Precision::Bf16), "it has no probe");
     assert_eq!(precision_used(&stamp(untrained(1)).unwrap()), Ok(Precision::Bf16));
@@ -270,13 +272,10 @@ fn a_model_is_checked_against_its_stored_outputs_and_plays_in_the_precision_aske
     }
     let delicate = stamp(Checkpoint::new(calm.config().clone(), values).unwrap()).unwrap();
     assert!(precision_used(&delicate).unwrap_err().contains("in bf16, a probability is"));
-    let unasked =
-        |checkpoint: &Checkpoint| cpu().load(&checkpoint.to_bundle(), None).map(|model| model.precision());
+    let unasked = |checkpoint: &Checkpoint| load(checkpoint, None);
     assert_eq!(unasked(&delicate), Ok(Precision::F32));
 
-    let in_int8 = |checkpoint: &Checkpoint| {
-        cpu().load(&checkpoint.to_bundle(), Some(Precision::Int8)).map(|model| model.precision())
-    };
+    let in_int8 = |checkpoint: &Checkpoint| load(checkpoint, Some(Precision::Int8));
     assert_eq!(in_int8(&stamp(untrained(1)).unwrap()), Ok(Precision::Int8));
     // Likewise for int8, where one large weight in each row sets the scale, and meets only zeros.
     let mut coarse = Vec::new();
