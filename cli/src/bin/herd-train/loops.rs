@@ -30,7 +30,7 @@ pub struct LoopArgs {
 pub struct DemoArgs {
     /// Games to train on [default: the cluster plays its own with alphabeta].
     data: Vec<String>,
-    /// How long to imitate games. Self-play follows, for about twice as long on two cores [default: 1].
+    /// How long to imitate games. Self-play follows, for twice as long [default: 1].
     #[arg(long, value_parser = positive)]
     minutes: Option<f64>,
     /// How many games to play for each checkpoint, when there is no data [default: 2000].

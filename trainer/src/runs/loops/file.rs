@@ -131,8 +131,7 @@ impl LoopFile {
         let mut file = LoopFile::parse(&SELF_PLAY_EXAMPLE.replace(&example.name, &self.name))?;
         let minutes = |file: &LoopFile| file.train.as_ref()?.minutes;
         let scale = minutes(self).zip(minutes(&example)).map_or(1.0, |(given, usual)| given / usual);
-        let steps = &mut file.train.get_or_insert_default().steps;
-        *steps = steps.map(|steps| (steps as f64 * scale).ceil() as u64);
+        file.train.get_or_insert_default().minutes = minutes(&file).map(|usual| usual * scale);
         Ok(file)
     }
 }
