@@ -20,6 +20,8 @@ const EXAMPLE: &str = include_str!("../../../../examples/loop.toml");
 const SELF_PLAY_EXAMPLE: &str = include_str!("../../../../examples/self-play.toml");
 /// A run that plays publishes every few seconds, and rating without a break would take the workers from its rollouts.
 const PLAYING_INTERVAL_SECONDS: u32 = 60;
+/// In less time the first games may not have come, so a shorter demo waits for one step instead.
+const LEAST_SELF_PLAY_MINUTES: f64 = 0.25;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -131,7 +133,10 @@ impl LoopFile {
         let mut file = LoopFile::parse(&SELF_PLAY_EXAMPLE.replace(&example.name, &self.name))?;
         let minutes = |file: &LoopFile| file.train.as_ref()?.minutes;
         let scale = minutes(self).zip(minutes(&example)).map_or(1.0, |(given, usual)| given / usual);
-        file.train.get_or_insert_default().minutes = minutes(&file).map(|usual| usual * scale);
+        let train = file.train.get_or_insert_default();
+        train.minutes =
+            train.minutes.map(|usual| usual * scale).filter(|&time| time >= LEAST_SELF_PLAY_MINUTES);
+        train.steps = train.minutes.is_none().then_some(1);
         Ok(file)
     }
 }
@@ -154,4 +159,20 @@ pub fn player_from_folder(folder: &Path, player: &str) -> Result<PlayerSpec> {
 pub fn from_folder(folder: &Path, model: String) -> String {
     let is_path = herd_client::models::is_path(&model) && !model.starts_with("hf:");
     if is_path { folder.join(model).to_string_lossy().into_owned() } else { model }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_demo_s_self_play_ends_on_time_whatever_the_processor() {
+        let mut demo = LoopFile::parse(EXAMPLE).unwrap();
+        for (minutes, budget) in [(1.0, (Some(2.0), None)), (3.0, (Some(6.0), None)), (0.01, (None, Some(1)))]
+        {
+            demo.train.as_mut().unwrap().minutes = Some(minutes);
+            let train = demo.demo_of_self_play().unwrap().train.unwrap();
+            assert_eq!((train.minutes, train.steps), budget);
+        }
+    }
 }
