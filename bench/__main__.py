@@ -9,7 +9,7 @@ import torch
 
 from . import browser, cluster, commands, host, ingestion, play, search, streaming, training, uci_clock
 from .herd import Herd
-from .machine import Limits
+from .machine import Limits, has_bf16
 
 DTYPES = {"bf16": torch.bfloat16, "f32": torch.float32}
 PARTS = {
@@ -46,13 +46,15 @@ def parse_options() -> argparse.Namespace:
         help="to train; a Llama is compared with PyTorch",
     )
     parser.add_argument("--device", default="cpu", help="cpu or cuda:N")
-    parser.add_argument("--precision", choices=DTYPES, default="bf16", help="for Herd and the peers")
+    parser.add_argument("--precision", choices=DTYPES, help="for Herd and the peers; bf16 where it is native")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for both")
     parser.add_argument("--minutes", type=float, default=0.5, help="of training before play")
     parser.add_argument("--seconds", type=float, default=10, help="of each timed match or training")
     parser.add_argument("--uci-games", type=int, default=20, help="to play on a clock")
     parser.add_argument("--runs", type=int, default=3, help="to take the median of")
-    return parser.parse_args()
+    options = parser.parse_args()
+    options.precision = options.precision or ("bf16" if has_bf16(options.device) else "f32")
+    return options
 
 
 def report(herd: Herd, options: argparse.Namespace) -> None:

@@ -3,8 +3,14 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import torch
+
+
+def has_bf16(device: str) -> bool:
+    """Elsewhere PyTorch emulates bf16, and takes many minutes over the matrix rate alone."""
+    return device != "cpu" or "bf16" in Path("/proc/cpuinfo").read_text()
 
 
 def seconds(work: Callable[[], object], device: str) -> float:
